@@ -1,0 +1,31 @@
+"""Shared parts of families whose observations depend on the past."""
+
+from collections.abc import Collection
+from typing import Any
+
+from bandit_pp import validation
+from bandit_pp.errors import Unsupported
+from bandit_pp.families.base import Family
+from bandit_pp.kernels.belief import Belief
+
+
+class Dependent(Family):
+    """A process that advances only when its arm is pulled."""
+
+    dependent = True
+
+    def __init__(self, reward: str = "observation", **known: Any) -> None:
+        self.reward = validation.choice("reward", reward, ("observation", "prediction_error"))
+        super().__init__(**known)
+
+    def learner(self, needs: Collection[str]) -> Belief:
+        raise Unsupported(
+            f"{self} has dependent rewards and continuous parameters. List its candidates with "
+            ".restricted_to(...), for LikelihoodUCB and the others, or ignore the dependence on "
+            "purpose, as in KLUCB(assume=bp.families.Normal())"
+        )
+
+    def from_model(self) -> Family:
+        from bandit_pp.families.declaration import declaration_of
+
+        return declaration_of(type(self).declare, self.name)(**self.describe()["known"])

@@ -1,0 +1,161 @@
+"""A family restricted to a finite list of candidates."""
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.families.base import Arm, Family, Floats, Parameters, spell
+from bandit_pp.families.results import UNREACHABLE, Infimum
+from bandit_pp.kernels.candidates import Candidates
+
+
+def _key(parameters: Parameters) -> tuple[str, ...]:
+    """The same for members that differ only by rounding, as 0.1 + 0.2 and 0.3 do."""
+    return tuple(
+        " ".join(f"{x + 0.0:.14g}" for x in ((value,) if np.isscalar(value) else np.ravel(value)))  # type: ignore[operator]
+        for value in parameters.values()
+    )
+
+
+class Finite(Family):
+    """Some members of another family. Make one with ``family.restricted_to(...)``."""
+
+    def __init__(self, base: Family, candidates: Sequence[Parameters]) -> None:
+        for candidate in candidates:
+            if not isinstance(candidate, Mapping):
+                raise InputError(
+                    f"A candidate is {candidate!r}. Give a dictionary with the keys "
+                    f"{', '.join(base.unknown)}."
+                )
+        self.members = tuple(map(base.complete, candidates))
+        self.base: Family = base.base if isinstance(base, Finite) else base
+        self.known, self.parameters = base.known, base.parameters
+        self.dependent, self.reward = base.dependent, base.reward
+        self._separations: dict[int, list[float]] = {}
+        self._positions: dict[tuple[str, ...], int] = {}
+        for i, each in enumerate(self.members):
+            if (earlier := self._positions.setdefault(_key(each), i)) != i:
+                raise InputError(
+                    f"Candidates {earlier} and {i} are duplicates: {spell(candidates[i])}. "
+                    "List each candidate once."
+                )
+
+    @functools.cached_property
+    def candidates(self) -> tuple[Parameters, ...]:
+        """Each candidate's unknown parameters."""
+        return tuple({name: each[name] for name in self.unknown} for each in self.members)
+
+    @functools.cached_property
+    def member_means(self) -> tuple[Floats, Floats]:
+        """Each candidate's mean, and its rounding error."""
+        pairs = [(self.base.mean(each), self.base.mean_error(each)) for each in self.members]
+        return tuple(np.array(pairs).T.copy())  # type: ignore[return-value]
+
+    def position(self, parameters: Parameters) -> int:
+        """The index of a member among the candidates."""
+        return self._positions[_key(parameters)]
+
+    def rivals(self, truth: Parameters) -> list[Parameters]:
+        """Every member but the truth."""
+        own = self.position(truth)
+        return [each for i, each in enumerate(self.members) if i != own]
+
+    def separations(self, truth: Parameters) -> list[float]:
+        """The divergence to each rival. One with the truth's own law is refused."""
+        if (own := self.position(truth)) not in self._separations:
+            rates = [self.kl(truth, rival) for rival in self.rivals(truth)]
+            if min(rates, default=1) < 1e-26:
+                twin = self.rivals(truth)[int(np.argmin(rates))]
+                raise InputError(
+                    f"The candidate {spell(twin)} is indistinguishable from the truth, "
+                    f"{spell(truth)}: they have the same law. Remove one of them."
+                )
+            self._separations[own] = rates
+        return self._separations[own]
+
+    def complete(self, given: Parameters) -> Parameters:
+        values = self.base.complete(given)
+        if _key(values) not in self._positions:
+            listed = "; ".join(map(spell, self.candidates[:5])) + "; ..." * (len(self.members) > 5)
+            raise InputError(
+                f"The truth, {spell(given)}, is not a candidate. Add it, or choose from: {listed}."
+            )
+        return self.members[self.position(values)]
+
+    def infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
+        means, errors = self.member_means
+        above = np.flatnonzero(means - self.mean(parameters) > gap + slack + errors)
+        if not len(above):
+            return UNREACHABLE
+        values = [self.kl(parameters, self.members[i]) for i in above]
+        best = int(np.argmin(values))
+        return Infimum(values[best], Arm(self, self.members[above[best]]), "enumeration")
+
+    def belief(self, needs: Collection[str]) -> Candidates:
+        return self.base.belief_among(self.members, needs, self.member_means[0])
+
+    def describe(self) -> dict[str, Any]:
+        return self.base.describe() | {"candidates": self.candidates}
+
+    def __repr__(self) -> str:
+        return f"{self.base}.restricted_to(<{len(self.members)} candidates>)"
+
+    # Everything about single members is the base family's.
+
+    name = property(lambda self: self.base.name)  # type: ignore[assignment]
+    kernels = property(lambda self: self.base.kernels)  # type: ignore[assignment]
+    support = property(lambda self: self.base.support)  # type: ignore[assignment]
+    reward_range = property(lambda self: self.base.reward_range)  # type: ignore[assignment]
+
+    def model(self, **arguments: Any) -> Any:
+        return self.base.model(**arguments)
+
+    def from_model(self) -> Family:
+        return self.base.from_model().restricted_to(self.candidates)
+
+    def check(self, name: str, value: Any) -> Any:
+        return self.base.check(name, value)
+
+    def mean(self, parameters: Parameters) -> Any:
+        return self.base.mean(parameters)
+
+    def mean_error(self, parameters: Parameters) -> Any:
+        return self.base.mean_error(parameters)
+
+    def kl(self, parameters: Parameters, other: Parameters) -> float:
+        return self.base.kl(parameters, other)
+
+    def log_affinity(self, parameters: Parameters, other: Parameters, power: float) -> float:
+        return self.base.log_affinity(parameters, other, power)
+
+    def log_moment(self, parameters: Parameters, other: Parameters, power: float, n: int) -> float:
+        return self.base.log_moment(parameters, other, power, n)
+
+    def row(self, parameters: Parameters) -> Sequence[float] | Floats:
+        return self.base.row(parameters)
+
+    def history_size(self, parameters: Parameters) -> int:
+        return self.base.history_size(parameters)
+
+    def impossible(self, observations: Floats) -> NDArray[np.bool_]:
+        return self.base.impossible(observations)
+
+
+def unrestricted(family: Family) -> Family:
+    """The family without its list of candidates, if it has one."""
+    return family.base if isinstance(family, Finite) else family
+
+
+def candidates_of(subject: Arm | Family, purpose: str) -> Finite:
+    """The finite family of an arm, or an error that says how to make one."""
+    family = subject.family if isinstance(subject, Arm) else subject
+    if not isinstance(family, Finite):
+        raise Unsupported(
+            f"{purpose} needs finitely many candidates, and {family!r} has none. "
+            "List them with family.restricted_to(...)."
+        )
+    return family

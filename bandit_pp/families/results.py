@@ -1,0 +1,46 @@
+"""Numbers that carry their evidence."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from bandit_pp.display import figure
+
+if TYPE_CHECKING:
+    from bandit_pp.families.base import Arm
+
+
+class Estimate(float):
+    """A float with a ``standard_error``, which is 0 unless the value comes from simulation."""
+
+    standard_error: float
+
+    def __new__(cls, value: Any, standard_error: float = 0.0) -> "Estimate":
+        estimate = super().__new__(cls, value)
+        estimate.standard_error = float(standard_error)
+        return estimate
+
+    def __repr__(self) -> str:
+        if not self.standard_error:
+            return super().__repr__()
+        return f"{figure(self)} ± {self.standard_error:.2g}"
+
+
+@dataclass(frozen=True, repr=False)
+class Infimum:
+    """The least divergence from an arm to a member of its family with a higher mean."""
+
+    value: float
+    """The infimum, K."""
+    closest: "Arm | None"
+    """The member at which it is reached or approached; ``None`` if there is none."""
+    method: str
+    """How it was found. A search can only overestimate K."""
+    solver_value: float | None = None
+    """cvxpy's own answer, before polishing."""
+
+    def __repr__(self) -> str:
+        at = "" if self.closest is None else f" at {self.closest}"
+        return f"K = {figure(self.value)}{at} ({self.method})"
+
+
+UNREACHABLE = Infimum(float("inf"), None, "no member reaches the mean")

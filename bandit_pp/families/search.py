@@ -1,0 +1,244 @@
+"""Find K for any family by a constrained search from several starts.
+
+Rays from the truth give members whose mean is just high enough. The best few are polished, and
+then pushed far along each axis, where a family may hide a little mass at almost no cost. Every
+value found belongs to a real member, so the result can only overestimate K.
+"""
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.optimize import brentq, minimize
+
+from bandit_pp.families.base import Arm, Family, Floats, Parameters
+from bandit_pp.families.results import Infimum
+
+Gradients = Callable[[Floats], tuple[Floats, Floats]]  # Of the divergence and of the mean.
+_LENGTHS = np.cumprod([1.0] + [2.0] * 7 + [8.0] * 15)
+
+
+class _Landscape:
+    """The divergence and the mean around the truth, in steps of comparable effect."""
+
+    def __init__(
+        self,
+        family: Family,
+        truth: Parameters,
+        origin: Floats,
+        rival: Callable[[Floats], Parameters],
+        gap: float,
+        slack: float,
+    ) -> None:
+        self.family, self.truth, self.origin, self.rival = family, truth, origin, rival
+        self.mean, self.gap, self.slack = family.mean(truth), gap, slack
+        self.axes, self.scales = np.eye(len(origin)), np.ones(len(origin))
+        self.highest = -math.inf, np.zeros(len(origin))
+        self.scales = np.array([self._scale(axis) for axis in self.axes])
+
+    def member(self, point: Floats) -> Parameters:
+        return self.rival(self.origin + self.scales * point)
+
+    def kl(self, point: Floats) -> float:
+        value = self.family.kl(self.truth, self.member(point))
+        return value if value == value else math.inf
+
+    def excess(self, point: Floats) -> float:
+        """How far the mean is above the threshold; NaN outside the family."""
+        value = float(
+            np.clip(self.family.mean(self.member(point)) - self.mean - self.gap, -1e300, 1e300)
+        )
+        if value > self.highest[0]:
+            self.highest = value, point.copy()
+        return value
+
+    def reaches(self, point: Floats, excess: float) -> bool:
+        return excess > self.slack and excess > self.family.mean_error(self.member(point))
+
+    def _scale(self, axis: Floats) -> float:
+        """A step along the axis that costs a divergence of roughly 0.001 to 1."""
+
+        def cost(step: float) -> float:
+            finite = [v for v in (self.kl(step * axis), self.kl(-step * axis)) if v < math.inf]
+            return max(finite, default=math.inf)
+
+        step, first = 1.0, cost(1.0)
+        if 1e-3 <= first <= 1:
+            return step
+        for _ in range(40):
+            step *= 0.125 if first > 1 else 4.0
+            if first > 1 and cost(step) <= 1:
+                return step if step > 1e-14 * abs(self.origin @ axis) else 1.0
+            if first <= 1 and cost(step) >= 1e-3:
+                return step / 2 if step < 1e15 and cost(step / 2) > 0 else 1.0
+        return 1.0
+
+    def cross(self, base: Floats, direction: Floats) -> Floats | None:
+        """The first point on a ray at which the mean crosses the threshold."""
+        low, above = 0.0, self.excess(base) > 0
+        lengths: Iterator[float] = iter(_LENGTHS)
+        limit = math.inf
+        for _ in range(len(_LENGTHS) + 12):
+            length = next(lengths, math.inf) if limit == math.inf else (low + limit) / 2
+            if length == math.inf:
+                break
+            excess = self.excess(point := base + length * direction)
+            if excess != excess:
+                limit = length  # The family ends before here, and its mean may soar at the end.
+            elif excess < 0 if above else self.reaches(point, excess):
+
+                def along(t: float) -> float:
+                    return math.atan(
+                        np.nan_to_num(self.excess(base + t * direction)) / (self.gap or 1)
+                    )
+
+                if along(low) * along(length) > 0:
+                    return base + low * direction
+                return base + direction * brentq(
+                    along, low, length, xtol=1e-15, rtol=1e-13, disp=False
+                )
+            elif (excess > 0) == above:
+                low = length
+        return None
+
+    def project(self, point: Floats) -> tuple[float, Floats]:
+        """The divergence where the ray through a point meets the threshold, and that place."""
+        found = self.cross(np.zeros_like(point), point) if point.any() else None
+        return (math.inf, point) if found is None else (self.kl(found), found)
+
+
+def _polish(
+    land: _Landscape, start: Floats, gradients: Gradients | None
+) -> list[tuple[float, Floats]]:
+    size, rough = float(np.linalg.norm(start)), False
+
+    def objective(x: Floats) -> float:
+        nonlocal rough
+        value = land.kl(size * x)
+        rough |= value == math.inf
+        return math.log(min(max(value, 1e-300), 1e10))
+
+    def constraint(x: Floats) -> float:
+        return math.asinh(np.nan_to_num(land.excess(size * x) / land.gap, nan=-10))
+
+    def slopes(x: Floats) -> tuple[Floats, Floats]:
+        assert gradients is not None
+        of_kl, of_mean = (
+            size * land.scales * g for g in gradients(land.origin + land.scales * size * x)
+        )
+        stretch = land.gap * math.cosh(min(abs(constraint(x)), 700))
+        return np.nan_to_num(of_kl / math.exp(objective(x))), np.nan_to_num(of_mean / stretch)
+
+    x, exact = start / size, gradients is not None
+    if exact:  # They miss a support or an atom that moves, so compare them with differences once.
+        step = 1e-4 * np.cos(np.arange(len(x)) + 1.0)
+        for function, slope in zip((objective, constraint), slopes(x), strict=True):
+            change = (function(x + step) - function(x - step)) / 2
+            exact &= abs(change - slope @ step) < 1e-2 * np.linalg.norm(slope * step)
+    bound = {"type": "ineq", "fun": constraint} | ({"jac": lambda x: slopes(x)[1]} if exact else {})
+    jacobian = (lambda x: slopes(x)[0]) if exact else "3-point"
+    options = {"ftol": 1e-11, "maxiter": 60, "finite_diff_rel_step": 1e-4}
+    point = (
+        size
+        * minimize(objective, x, method="SLSQP", jac=jacobian, constraints=bound, options=options).x
+    )
+    found = [land.project(point)] if np.isfinite(point).all() else []
+    if found and land.excess(point) >= 0:
+        found.append((land.kl(point), point))
+    if rough and not exact and len(x) > 1:  # The optimum may sit on the cliff of a moving support.
+        simplex = x + 0.3 * np.vstack([0 * x, land.axes])
+        options = {"xatol": 1e-8, "fatol": 1e-9, "maxfev": 150 * len(x), "initial_simplex": simplex}
+
+        def on_ray(x: Floats) -> float:
+            length = np.linalg.norm(x)
+            return math.log(land.project(size * x / length)[0] + 1e-300) + (length - 1) ** 2
+
+        found.append(
+            land.project(size * minimize(on_ray, x, method="Nelder-Mead", options=options).x)
+        )
+    return found
+
+
+def _escape(land: _Landscape, value: float, point: Floats) -> tuple[float, Floats]:
+    """Push one coordinate ever farther and restore the mean with another, while that pays."""
+    floor, best = 1e-9 * min(value, 1.0), (value, point)
+    for (pushed, other), side in itertools.product(itertools.permutations(land.axes, 2), (1, -1)):
+        if len(point) > 6 and abs(point @ other) < abs(point).max():
+            continue
+        before = math.inf
+        for distance in 30.0 ** np.arange(1, 12):
+            base = side * distance * pushed
+            if not land.kl(base) < best[0]:
+                break
+            options = [c for c in (land.cross(base, s * other) for s in (1, -1)) if c is not None]
+            found = min(((land.kl(c), c) for c in options), key=lambda pair: pair[0], default=None)
+            if found is None or not found[0] < before / 2:
+                break
+            before, best = found[0], min(best, found, key=lambda pair: pair[0])
+            if before < floor:
+                return 0.0, found[1]
+    return best
+
+
+def search(
+    family: Family,
+    truth: Parameters,
+    origin: Floats,
+    rival: Callable[[Floats], Parameters],
+    gap: float,
+    slack: float,
+    gradients: Gradients | None = None,
+) -> Infimum:
+    """Search the members ``rival(point)``, of which the truth is the one at ``origin``."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        land = _Landscape(family, truth, origin, rival, gap, slack)
+        directions = [*land.axes, *-land.axes]
+        if gap == 0 and any(
+            land.reaches(d, land.excess(d)) and land.kl(d) < math.inf for d in directions
+        ):
+            return Infimum(0.0, Arm(family, truth), "the truth itself")
+        value, point = _minimum(land, directions, gradients if len(origin) > 1 else None)
+    if value == math.inf:
+        return Infimum(value, None, "search, which found no member at a finite divergence")
+    if value == 0 and gap > 0:
+        return Infimum(0.0, None, "search: a little mass far out costs ever less")
+    method = "search with PyTensor gradients" if gradients and len(origin) > 1 else "search"
+    return Infimum(value, Arm(family, land.member(point)), f"{method} from several starts")
+
+
+def _minimum(
+    land: _Landscape, directions: list[Floats], gradients: Gradients | None
+) -> tuple[float, Floats]:
+    def by_value(pair: tuple[float, Floats]) -> float:
+        return pair[0]
+
+    size = len(land.origin)
+    scattered = np.random.default_rng(0).normal(size=(64, size)) if size > 1 else np.empty((0, 1))
+    uphill = np.nan_to_num(
+        [land.excess(0.1 * axis) - land.excess(-0.1 * axis) for axis in land.axes]
+    )
+    if size > 1 and uphill.any():
+        directions = [*directions, uphill / np.linalg.norm(uphill)]
+    found = [land.project(direction) for direction in (*directions, *scattered[:4])]
+    if min(found, key=by_value)[0] == math.inf:
+        found += [land.project(direction) for direction in scattered[4:]]
+    if land.highest[0] <= 0:  # No ray got there, but the mean may peak between them.
+        options = {"maxfev": 100 * size, "xatol": 1e-6, "fatol": 0}
+        minimize(
+            lambda p: -np.nan_to_num(land.excess(p), nan=-1e300),
+            land.highest[1],
+            method="Nelder-Mead",
+            options=options,
+        )
+        found.append(land.project(land.highest[1]))
+    starts = sorted((pair for pair in found if 0 < pair[0] < math.inf), key=by_value)
+    if size == 1:  # Here a crossing is the answer, unless the divergence falls again beyond it.
+        beyond = [(land.kl(k * p), k * p) for _, p in starts for k in (1.01, 2, 4)]
+        starts = [(v, p) for v, p in beyond if v < starts[0][0] and land.excess(p) > 0]
+    for _, start in starts[:3] if land.gap else ():
+        found += _polish(land, start, gradients)
+    value, point = min(found, key=by_value)
+    return _escape(land, value, point) if 0 < value < math.inf else (value, point)

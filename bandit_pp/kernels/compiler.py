@@ -1,0 +1,122 @@
+"""Compile functions with numba, and cache them on disk under a digest of their source.
+
+numba's own cache watches one file and never hits for a closure. Ours is keyed on every kernel
+file, the function's own file and the files of the kernels that it closes over, so an edit cannot
+leave stale code. A function that involves code from outside this package is never cached.
+"""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numba.core import types
+from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_KERNELS = Path(__file__).parent
+
+
+@functools.cache
+def _digest(*paths: Path) -> bytes:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).digest()
+
+
+_SHARED = _digest(*sorted(_KERNELS.glob("*.py")))
+
+
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any], sources: set[Path]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _SHARED + _digest(*sorted(sources))
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        return sig, codegen.magic_tuple()
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # A full disk costs time, not the result.
+            super().save_overload(sig, data)
+
+
+class Kernel(CPUDispatcher):
+    """A compiled function that remembers which files it came from."""
+
+    sources: set[Path]
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        # One version serves every literal argument.
+        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+
+
+def _build(function: Any, **options: bool) -> Any:
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    parts = [cell for cell in cells if isinstance(cell, Kernel)]
+    # Specialisations of one closure need distinct names, for their symbols and cache files.
+    tags = [f"{c.__module__}.{c.__qualname__}" if isinstance(c, Kernel) else repr(c) for c in cells]
+    if tags:
+        function.__qualname__ += "_" + hashlib.sha256(" ".join(tags).encode()).hexdigest()[:12]
+    options = {"nopython": True, "nogil": True, "no_cfunc_wrapper": True} | options
+    compiled = Kernel(function, targetoptions={"error_model": "numpy", **options})
+    compiled.sources = {Path(function.__code__.co_filename)}.union(*(p.sources for p in parts))
+    if all(path.is_relative_to(_KERNELS.parent) for path in compiled.sources):
+        with contextlib.suppress(RuntimeError):  # No folder is writable: compile each time.
+            compiled._cache = _Cache(function, compiled.sources)
+    return compiled
+
+
+def kernel(function: F) -> F:
+    """Compile a function that allocates nothing, without reference counting."""
+    return _build(function, _nrt=False)
+
+
+def inline(function: F) -> F:
+    """Compile a small helper that only other kernels call."""
+    return _build(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
+def internal(function: F) -> F:
+    """Compile a function that only other kernels call."""
+    return _build(function, _nrt=False, no_cpython_wrapper=True)
+
+
+def allocating(function: F) -> F:
+    """Compile a function that may create arrays."""
+    return _build(function, _nrt=True)
+
+
+def foreign(function: F, checked: bool = True) -> F:
+    """Compile code from outside the package. Checked code may also create arrays."""
+    if isinstance(function, Kernel):
+        return function
+    return _build(getattr(function, "py_func", function), _nrt=checked, boundscheck=checked)
+
+
+def fingerprint(function: Any, depth: int = 3) -> str:
+    """A digest of a user's function and of the outside numbers that it reads.
+
+    Compilation freezes those numbers, so compiled code is reused only while they are unchanged.
+    """
+    function = getattr(function, "py_func", function)
+    if not inspect.isfunction(function):
+        return type(function).__name__
+    codes, names, parts = [function.__code__], set(), [repr(function.__defaults__)]
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)
+        names.update(code.co_names)
+        constants = [c for c in code.co_consts if not isinstance(c, frozenset | type(code))]
+        parts.append(repr((code.co_code, constants, code.co_names)))
+    outside = [function.__globals__.get(name) for name in sorted(names)]
+    for value in outside + [cell.cell_contents for cell in function.__closure__ or ()]:
+        if isinstance(value, np.ndarray):
+            parts.append(value.tobytes().hex())
+        elif isinstance(value, int | float | str | tuple | list | dict | np.number):
+            parts.append(repr(value))
+        elif depth and not isinstance(value, Kernel) and callable(value):
+            parts.append(fingerprint(value, depth - 1))
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]

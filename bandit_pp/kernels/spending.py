@@ -1,0 +1,168 @@
+"""Turn scores into pulls: the best arm without a budget, the best affordable mix with one.
+
+With a budget, the basis inverse converts the balance into pulls owed to each arm of the mix. The
+payable arm that is owed most goes next. With one resource that is the dear arm whenever the
+balance allows, and leftover balance is always spent.
+"""
+
+import numpy as np
+
+from bandit_pp.kernels import random
+from bandit_pp.kernels.compiler import inline, internal
+from bandit_pp.kernels.ledger import fund, holding, payable
+from bandit_pp.kernels.simplex import find_feasible, plays, share, solve
+from bandit_pp.kernels.state import EXPLORING, MIX, SAVING, State
+
+NOT_A_NUMBER = "A score is NaN. Make the index return a number for every arm."
+
+
+@inline
+def take_best(state: State) -> int:
+    """Return the arm with the highest score; ties split evenly."""
+    scores = state.scores
+    best, top, check = 0, scores[0], abs(scores[0])
+    for arm in range(1, len(scores)):
+        score = scores[arm]
+        check += abs(score)
+        best = arm if score > top else best
+        top = score if score > top else top
+    if check != check:
+        raise ValueError(NOT_A_NUMBER)
+    ties = 0
+    for arm in range(len(scores)):
+        ties += scores[arm] == top
+    if ties > 1:
+        for _ in range(random.below(state.stream, ties)):
+            best += 1
+            while scores[best] != top:
+                best += 1
+    return best
+
+
+@internal
+def shuffle_program(state: State) -> None:
+    """Start from a random vertex and a random order of columns, so that ties split evenly."""
+    lp = state.program
+    for arm in range(lp.arms):
+        other = random.below(state.stream, arm + 1)
+        lp.rank[arm] = lp.rank[other]
+        lp.rank[other] = arm
+    for arm in range(lp.arms):
+        lp.rank[arm] -= lp.arms + 1
+    lp.rank[len(lp.rank) - 1] = -lp.arms - 2
+    find_feasible(lp)
+    for arm in range(lp.arms):
+        lp.scores[arm] = random.uniform(state.stream)
+    solve(lp)
+
+
+@inline
+def _owed(state: State, row: int) -> float:
+    ledger, owed = state.ledger, 0.0
+    for resource in range(len(ledger.balance)):
+        held = holding(ledger, resource) * ledger.scale[resource]
+        owed += state.program.inverse[row, resource] * held
+    return owed
+
+
+@inline
+def track(state: State) -> int:
+    """Return the next arm of the current mix, or a saver if none of them is payable."""
+    lp = state.program
+    best = wanted = -1
+    most = most_wanted = -np.inf
+    for row in range(len(lp.basis)):
+        arm = lp.basis[row]
+        if arm >= lp.arms:
+            continue
+        owed = _owed(state, row) + 1e-9 * share(lp, row)
+        if share(lp, row) == 0.0 and owed < 1 - 1e-9:
+            continue  # An arm with no share may only use up a surplus or repay a debt.
+        if owed > most_wanted:
+            wanted, most_wanted = arm, owed
+        if owed > most and payable(state.ledger, arm):
+            best, most = arm, owed
+    state.reason = MIX if best >= 0 else SAVING
+    return best if best >= 0 else fund(state.ledger, wanted)
+
+
+@internal
+def pursue(state: State, target: int) -> int:
+    """Return ``target`` if payable. Otherwise save for it, with the mix's arms if they can."""
+    ledger, lp = state.ledger, state.program
+    if payable(ledger, target):
+        state.reason = EXPLORING
+        return target
+    state.reason = SAVING
+    best, shortest = -1, 32.0 + state.round / 8
+    for row in range(len(lp.basis)):
+        arm = lp.basis[row]
+        if not plays(lp, row) or not payable(ledger, arm):
+            continue
+        wait = 0.0
+        for resource in range(len(ledger.balance)):
+            lack = ledger.net[target, resource] - ledger.balance[resource]
+            saving = -ledger.net[arm, resource]
+            if lack > 0 and saving > 0:
+                wait = max(wait, lack / saving)
+            elif lack > saving:
+                wait = np.inf
+        if 0.0 < wait < shortest:
+            best, shortest = arm, wait
+    return best if best >= 0 else fund(ledger, target)
+
+
+@inline
+def follow(state: State) -> int:
+    """Track the solved mix, but keep saving for a rarely pulled arm that it once asked for.
+
+    Without that earmark, a dear arm that random scores favour only now and then would never be
+    pulled: a less dear arm would always take the balance first.
+    """
+    lp, arms = state.program, state.arms
+    if state.ledger.strict:
+        for row in range(len(lp.basis)):
+            arm = lp.basis[row]
+            if plays(lp, row) and 2 * arms[arm].asked < share(lp, row) * state.round:
+                rarer = state.earmark < 0 or arms[arm].asked < arms[state.earmark].asked
+                if rarer and not payable(state.ledger, arm):
+                    state.earmark = arm
+        if state.earmark >= 0:
+            arm = pursue(state, state.earmark)
+            if arm == state.earmark:
+                state.earmark = -1
+            return arm
+    return track(state)
+
+
+@inline
+def load_scores(state: State) -> None:
+    """Copy the scores into the program. Infinite ones outrank, or rank below, all the rest."""
+    lp, low, high = state.program, np.inf, -np.inf
+    for arm in state.usable:
+        score = lp.scores[arm] = state.scores[arm]
+        if score != score:
+            raise ValueError(NOT_A_NUMBER)
+        low, high = min(low, score), max(high, score)
+    if low == -np.inf or high == np.inf:
+        size = 1.0
+        for arm in state.usable:
+            if np.isfinite(state.scores[arm]):
+                size = max(size, abs(state.scores[arm]))
+        for arm in state.usable:
+            if not np.isfinite(state.scores[arm]):
+                lp.scores[arm] = np.sign(state.scores[arm]) * size * 1e9
+
+
+@internal
+def spend(state: State) -> int:
+    """Solve the program on the scores and return the next arm of its mix."""
+    load_scores(state)
+    solve(state.program)
+    return follow(state)
+
+
+@internal
+def spend_freely(state: State) -> int:
+    """The ``spend`` of a problem without a budget."""
+    return take_best(state)

@@ -1,0 +1,165 @@
+"""The contract between a policy and whatever runs it."""
+
+import dataclasses
+import functools
+import numbers
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from numba.core.errors import NumbaError
+
+from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.families.base import Family
+from bandit_pp.kernels import spending
+from bandit_pp.kernels.belief import Belief, keep
+from bandit_pp.kernels.compiler import fingerprint, foreign
+from bandit_pp.kernels.random import Stream
+from bandit_pp.kernels.state import State, ignore
+from bandit_pp.kernels.structs import zeros
+from bandit_pp.problem import Setting
+
+Rules = tuple[Callable[[State], int], Callable[[State, int, float], None]]
+
+
+@functools.lru_cache(maxsize=128)
+def _compiled(function: Callable[..., Any], digest: str) -> Any:
+    return foreign(function)
+
+
+def compile_user_code(function: Callable[..., Any]) -> Any:
+    """Compile a user's function, anew whenever a number that it reads has changed."""
+    return _compiled(function, fingerprint(function))
+
+
+@dataclass(frozen=True, repr=False)
+class Policy:
+    """The base of all policies. Subclass it for a rule that is no index.
+
+    A subclass defines ``choose(state)``, which returns an arm's position, and perhaps
+    ``observe(state, arm, observation)``, both as static methods that numba can compile.
+
+    Parameters
+    ----------
+    label
+        The policy's name in results.
+    assume
+        A family, or families by arm name, that the policy is to believe in place of the real
+        ones. It then sees only rewards. This is the way to ignore dependence on purpose.
+    """
+
+    label: str | None = field(default=None, kw_only=True)
+    assume: Family | Mapping[Any, Family] | None = field(default=None, kw_only=True, hash=False)
+
+    needs: ClassVar[Collection[str]] = ()
+    """The beliefs' methods that the rules call: ``upper``, ``divergence`` or ``draw``."""
+    slots: ClassVar[int] = 3
+    """Rows of ``state.memory``."""
+    handles_dependence: ClassVar[bool] = False
+    """Whether the rules read the data only through the family's likelihood."""
+
+    def __post_init__(self) -> None:
+        assumed = self.assume.values() if isinstance(self.assume, Mapping) else [self.assume]
+        if self.assume is not None and not all(isinstance(each, Family) for each in assumed):
+            raise InputError(
+                f"assume is {self.assume!r}. Give a family, such as bp.families.Normal()."
+            )
+        if self.label is not None and not isinstance(self.label, str):
+            raise InputError(f"label is {self.label!r}. Give a string.")
+
+    def rules(self, setting: Setting) -> Rules:
+        """The compiled ``choose`` and ``observe``."""
+        if not hasattr(self, "choose"):
+            raise InputError(f"{self} has no choose(state). Define it as a static method.")
+        observe = getattr(type(self), "observe", ignore)
+        return compile_user_code(type(self).choose), compile_user_code(observe)  # type: ignore[attr-defined]
+
+    def constants(self, setting: Setting) -> Any:
+        """What the rules find in ``state.settings``: by default the numeric fields, in order."""
+        return [value for value in self._fields().values() if isinstance(value, numbers.Real)]
+
+    def belief(self, family: Family) -> Belief:
+        """A fresh belief about one arm, or an error that says why the family cannot be served."""
+        if family.dependent and not self.handles_dependence:
+            raise Unsupported(
+                "it would treat dependent rewards as independent. Use LikelihoodUCB on a family "
+                f"with .restricted_to(...), or say so: {type(self).__name__}(assume=bp.families.Normal())"
+            )
+        return family.belief(self.needs)
+
+    def believed(self, setting: Setting) -> list[Family]:
+        """The family that the policy believes each arm to have."""
+        if isinstance(self.assume, Family):
+            return [self.assume] * len(setting.families)
+        changed = {setting.index(name): family for name, family in (self.assume or {}).items()}
+        return [changed.get(arm, family) for arm, family in enumerate(setting.families)]
+
+    def start(self, setting: Setting) -> State:
+        """Build the state in which the policy plays a setting."""
+        beliefs = []
+        for name, family in zip(setting.names, self.believed(setting), strict=True):
+            try:
+                beliefs.append(self.belief(family))
+            except Unsupported as error:
+                raise Unsupported(f"{self.name} cannot play arm {name!r}: {error}.") from None
+        budgeted, arms = setting.budget is not None, len(beliefs)
+        state = State(
+            arms=beliefs,
+            usable=setting.usable,
+            reach=setting.reach,
+            ledger=setting.ledger(),
+            stream=Stream(),
+            settings=self.constants(setting),
+            memory=zeros(self.slots, arms),
+            scores=zeros(arms),
+            block=zeros(len(setting.resources) + 1, dtype=np.int64),
+            reset=spending.shuffle_program if budgeted else keep,
+            spend=spending.spend if budgeted else spending.spend_freely,
+            **({"program": setting.program()} if budgeted else {}),
+        )
+        try:
+            state.choose, state.observe = self.rules(setting)
+        except NumbaError as error:
+            raise InputError(
+                f"numba cannot compile {self.name}. Use only numbers, math, NumPy and functions "
+                f"under @numba.njit. It says: {str(error)[:1500]}"
+            ) from None
+        return state
+
+    def _fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+
+    @property
+    def name(self) -> str:
+        """The label, or the class's name with the settings that differ from the defaults."""
+        return self.label or repr(self).removesuffix("()")
+
+    def describe(self) -> dict[str, Any]:
+        """The policy as plain data. A user's function stands as its name and a digest."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, Family):
+                return value.describe()
+            if isinstance(value, Mapping):
+                return [[name, plain(each)] for name, each in value.items()]
+            if callable(value):
+                return {"function": getattr(value, "__name__", ""), "digest": fingerprint(value)}
+            return value if isinstance(value, str | None) else np.asarray(value).tolist()
+
+        code = {k: getattr(type(self), k) for k in ("choose", "observe") if hasattr(self, k)}
+        return {"policy": type(self).__name__} | {
+            k: plain(v) for k, v in (self._fields() | code).items()
+        }
+
+    def __init_subclass__(cls) -> None:
+        cls.__repr__ = Policy.__repr__  # type: ignore[method-assign]  # Keeps dataclass's away.
+
+    def __repr__(self) -> str:
+        changed = [
+            f"{each.name}={getattr(value, '__name__', None) or repr(value)}"
+            for each in dataclasses.fields(self)
+            if (value := getattr(self, each.name)) is not each.default
+            and not (np.isscalar(value) and value == each.default)
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"

@@ -1,0 +1,88 @@
+"""Certainty equivalence with sparse forced pulls (Robbins 1952; Burnetas and Kanavetas 2012)."""
+
+from dataclasses import dataclass
+
+from bandit_pp import validation
+from bandit_pp.kernels import random
+from bandit_pp.kernels.blocks import next_in_block, plan_block
+from bandit_pp.kernels.compiler import inline, internal
+from bandit_pp.kernels.ledger import fund
+from bandit_pp.kernels.simplex import plays, share
+from bandit_pp.kernels.spending import take_best
+from bandit_pp.kernels.state import FORCED, MIX, SAVING, State, ignore
+from bandit_pp.kernels.thresholds import solve_on_estimates
+from bandit_pp.policies.base import Policy, Rules
+from bandit_pp.problem import Setting
+
+
+@inline
+def _forced(state: State) -> int:
+    """The arm whose forced time has come, or one that saves up for it; otherwise -1."""
+    count = len(state.usable)
+    turn, place = divmod(state.counter, count)
+    if state.round < state.settings[0] * count * (turn + 2) ** 2 + place:
+        return -1
+    arm = fund(state.ledger, state.usable[place])
+    state.counter += arm == state.usable[place]
+    state.reason = FORCED if arm == state.usable[place] else SAVING
+    return arm
+
+
+@internal
+def _choose_arm(state: State) -> int:
+    for arm in state.usable:
+        state.scores[arm] = state.arms[arm].estimate
+    arm = _forced(state)
+    return arm if arm >= 0 else take_best(state)
+
+
+@internal
+def _choose_at_random(state: State) -> int:
+    arm, lp = _forced(state), state.program
+    if arm >= 0:
+        return arm
+    solve_on_estimates(state)
+    state.reason, left = MIX, random.uniform(state.stream)
+    for row in range(len(lp.basis)):
+        if plays(lp, row) and left >= 0.0:
+            arm, left = lp.basis[row], left - share(lp, row)
+    return arm
+
+
+@internal
+def _choose_in_blocks(state: State) -> int:
+    if state.block_left == 0:
+        arm = _forced(state)
+        if arm >= 0:
+            return arm
+        solve_on_estimates(state)
+        plan_block(state)
+    return next_in_block(state)
+
+
+@dataclass(frozen=True)
+class ForcedSampling(Policy):
+    r"""Trust the estimates, except at sparse times when each arm is pulled regardless.
+
+    Of J arms, arm j is forced once :math:`s J m^2 + j` rounds have passed, for m = 2, 3, ... and
+    ``spacing`` s. Without a budget this is Robbins's rule. Under the average rule it is π⁰, which
+    draws from the estimated best mix and may overspend by o(n). Under the strict rule both the mix
+    and the forced pulls are self-financing blocks. It is consistent, with regret of order
+    :math:`\sqrt n`, and serves every independent family.
+
+    >>> bp.policies.ForcedSampling(spacing=2).name
+    'ForcedSampling(spacing=2)'
+    """
+
+    spacing: float = 1.0
+
+    handles_dependence = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        validation.number("spacing", self.spacing, 0, closed=False)
+
+    def rules(self, setting: Setting) -> Rules:
+        if setting.budget is None:
+            return _choose_arm, ignore
+        return _choose_in_blocks if setting.strict else _choose_at_random, ignore

@@ -1,0 +1,106 @@
+"""A policy from one formula."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from bandit_pp.errors import InputError
+from bandit_pp.kernels import indices
+from bandit_pp.kernels.compiler import foreign
+from bandit_pp.kernels.state import ignore
+from bandit_pp.policies.base import Policy, Rules, compile_user_code
+from bandit_pp.problem import Setting
+
+_ARGUMENTS = {
+    "mean": "belief.mean",
+    "variance": "belief.squares / belief.pulls",
+    "pulls": "float(belief.pulls)",
+    "t": "t",
+    "arm": "arm",
+    "estimate": "belief.estimate",
+    "belief": "belief",
+    "stream": "state.stream",
+}
+_ALIASES = {"n": "pulls", "time": "t"}
+
+
+@functools.lru_cache(maxsize=128)
+def _scorer(formula: Any, names: tuple[str, ...]) -> indices.Score:
+    scope = {"formula": formula, "__name__": __name__}
+    call = ", ".join(_ARGUMENTS[name] for name in names)
+    exec(
+        f"def score(state, arm, t, log_t):\n belief = state.arms[arm]\n return formula({call})",
+        scope,
+    )
+    return foreign(scope["score"], checked=False)
+
+
+@dataclass(frozen=True)
+class Index(Policy):
+    """Score each arm by your own formula, compiled. It also serves as a decorator.
+
+    Without a budget the highest score is pulled, and with one the scores go through the allocation
+    program. Every arm is pulled once first. The formula takes any of these, by name:
+
+    ``mean``, ``variance``, ``pulls``
+        The arm's sample mean, its variance (divided by ``pulls``), and its observations.
+    ``t``, ``arm``
+        The pulls of all arms so far, and the arm's position.
+    ``estimate``, ``belief``, ``stream``
+        The family's estimate of the mean; an object with ``upper(level)``, ``divergence(mean)``
+        and ``draw(stream)``; and the policy's random stream.
+
+    >>> @bp.policies.Index
+    ... def moss(mean, pulls, t):
+    ...     return mean + np.sqrt(max(np.log(t / (2 * pulls)), 0) / pulls)
+    >>> moss.name
+    'moss'
+    """
+
+    formula: Callable[..., float]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not inspect.isfunction(self._function):
+            raise InputError(f"formula is {self.formula!r}. Give a Python function.")
+        if strange := [name for name in self.arguments if name not in _ARGUMENTS]:
+            raise InputError(
+                f"The index takes {strange[0]!r}, which is not on offer. "
+                f"Choose its arguments from {', '.join(_ARGUMENTS)}."
+            )
+
+    @property
+    def _function(self) -> Any:
+        return getattr(self.formula, "py_func", self.formula)
+
+    @property
+    def arguments(self) -> tuple[str, ...]:
+        """What the formula takes, in order. Trailing arguments with defaults keep them."""
+        listed = [
+            (_ALIASES.get(k, k), v) for k, v in inspect.signature(self._function).parameters.items()
+        ]
+        while (
+            listed
+            and listed[-1][0] not in _ARGUMENTS
+            and listed[-1][1].default is not inspect.Parameter.empty
+        ):
+            listed.pop()
+        return tuple(name for name, _ in listed)
+
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("upper", "divergence", "draw") if "belief" in self.arguments else ()
+
+    @property
+    def handles_dependence(self) -> bool:  # type: ignore[override]
+        return not {"mean", "variance"} & set(self.arguments)
+
+    @property
+    def name(self) -> str:
+        return self.label or self._function.__name__.replace("<lambda>", "Index")
+
+    def rules(self, setting: Setting) -> Rules:
+        score = _scorer(compile_user_code(self._function), self.arguments)
+        return indices.every_round(score, setting.budget is not None), ignore

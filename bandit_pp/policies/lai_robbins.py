@@ -1,0 +1,74 @@
+"""The leader and challenger rule of Lai and Robbins (1985)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bandit_pp import validation
+from bandit_pp.kernels.compiler import inline, internal
+from bandit_pp.kernels.spending import take_best
+from bandit_pp.kernels.state import EXPLORING, State, ignore
+from bandit_pp.policies.base import Policy, Rules
+from bandit_pp.problem import Setting
+
+
+@inline
+def _challenge(state: State) -> tuple[int, float]:
+    """The arm whose turn it is, and its upper bound."""
+    arm = state.usable[state.round % len(state.usable)]
+    return arm, state.arms[arm].upper(np.log(state.round))
+
+
+@internal
+def _choose_arm(state: State) -> int:
+    for arm in range(len(state.arms)):
+        belief = state.arms[arm]
+        sampled = belief.asked >= state.settings[0] * state.round
+        state.scores[arm] = belief.estimate if sampled else -np.inf
+    leader = take_best(state)
+    challenger, bound = _challenge(state)
+    if challenger != leader and bound >= state.scores[leader]:
+        state.reason = EXPLORING
+        return challenger
+    return leader
+
+
+@internal
+def _choose_mix(state: State) -> int:
+    for arm in state.usable:
+        state.scores[arm] = state.arms[arm].estimate
+    challenger, bound = _challenge(state)
+    state.scores[challenger] = bound
+    return state.spend()
+
+
+@dataclass(frozen=True)
+class LaiRobbins(Policy):
+    r"""Pull the leader, unless the challenger whose turn it is might be better.
+
+    The leader has the best estimate among arms with at least ``delta`` t pulls, where
+    :math:`0 < \delta < 1/J`; the default is :math:`1 / (2J)`. The challenger is pulled if its KL
+    upper bound at radius :math:`\log t / n` reaches the leader's estimate. It is asymptotically
+    optimal for one-parameter exponential families. Under a budget, which the paper does not
+    cover, the allocation program gets the challenger's bound and the others' estimates.
+
+    >>> bp.policies.LaiRobbins(delta=0.05).name
+    'LaiRobbins(delta=0.05)'
+    """
+
+    delta: float | None = None
+
+    needs = ("upper",)
+    handles_dependence = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.delta is not None:
+            validation.number("delta", self.delta, 0, 1, closed=False)
+
+    def constants(self, setting: Setting) -> list[float]:
+        limit = 1 / len(setting.names)
+        return [validation.number("delta", self.delta or limit / 2, 0, limit, closed=False)]
+
+    def rules(self, setting: Setting) -> Rules:
+        return _choose_mix if setting.budget else _choose_arm, ignore

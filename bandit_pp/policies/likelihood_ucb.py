@@ -1,0 +1,54 @@
+"""Optimism among the candidates that the likelihood has not ruled out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bandit_pp.errors import Unsupported
+from bandit_pp.families.base import Family
+from bandit_pp.families.finite import Finite
+from bandit_pp.kernels import indices
+from bandit_pp.kernels.belief import Belief
+from bandit_pp.kernels.compiler import inline
+from bandit_pp.kernels.state import State
+from bandit_pp.policies.base import Policy, Rules
+from bandit_pp.problem import Setting
+
+_LOG_3 = float(np.log(3.0))
+
+
+def require_candidates(family: Family) -> Finite:
+    """Return the family if it is finite."""
+    if not isinstance(family, Finite):
+        other = "" if family.dependent else ", or use KLUCB"
+        raise Unsupported(f"{family} has no candidates. List them with .restricted_to(...){other}")
+    return family
+
+
+@inline
+def _score(state: State, arm: int, t: float, log_t: float) -> float:
+    belief, level = state.arms[arm], max(log_t, _LOG_3)
+    highest = belief.upper(level + 2.0 * np.log(level))
+    return highest + 1e-9 * (belief.estimate - highest)  # Breaks ties, in the program as well.
+
+
+@dataclass(frozen=True)
+class LikelihoodUCB(Policy):
+    r"""Score an arm by its best candidate within :math:`\log t + 2 \log\log t` of the likeliest.
+
+    Ties go to the higher estimate. By Ville's inequality the truth is dropped only finitely often,
+    whatever the dependence. So regret is :math:`M \log n + o(\log n)`, and bounded when M = 0, which
+    answers the open problem in Prokopiou (2014). Every arm needs finite candidates.
+
+    >>> bp.policies.LikelihoodUCB().name
+    'LikelihoodUCB'
+    """
+
+    needs = ("upper",)
+    handles_dependence = True
+
+    def belief(self, family: Family) -> Belief:
+        return require_candidates(family).belief(self.needs)
+
+    def rules(self, setting: Setting) -> Rules:
+        return indices.under_ceilings(_score, setting.budget is not None), indices.lift_ceiling

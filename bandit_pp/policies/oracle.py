@@ -1,0 +1,49 @@
+"""A baseline that knows the truth."""
+
+from dataclasses import dataclass, field, replace
+
+from bandit_pp.errors import Unsupported
+from bandit_pp.families.base import Family, make_belief
+from bandit_pp.kernels import indices
+from bandit_pp.kernels.belief import Belief
+from bandit_pp.kernels.compiler import inline
+from bandit_pp.kernels.state import State, ignore
+from bandit_pp.policies.base import Policy, Rules
+from bandit_pp.problem import Bandit, Setting
+
+
+@inline
+def _score(state: State, arm: int, t: float, log_t: float) -> float:
+    return state.settings[arm]
+
+
+@dataclass(frozen=True)
+class Oracle(Policy):
+    """Play the true best mix from the first round. Its regret is the cost of whole pulls alone.
+
+    It stands outside the policy contract: :func:`simulate` hands it the true means, and a live
+    agent cannot use it.
+
+    >>> bp.policies.Oracle().name
+    'Oracle'
+    """
+
+    label: str | None = field(default="Oracle", kw_only=True)
+    means: tuple[float, ...] | None = field(default=None, kw_only=True)
+
+    def knowing(self, bandit: Bandit) -> "Oracle":
+        """The oracle for one problem."""
+        return replace(self, means=tuple(bandit.means.tolist()))
+
+    def belief(self, family: Family) -> Belief:
+        return make_belief(Belief, (), {}, first_pulls=0)
+
+    def constants(self, setting: Setting) -> tuple[float, ...]:
+        if self.means is None:
+            raise Unsupported(
+                "Oracle needs the truth, so it runs only in bp.simulate. Use another policy."
+            )
+        return self.means
+
+    def rules(self, setting: Setting) -> Rules:
+        return indices.every_round(_score, setting.budget is not None), ignore

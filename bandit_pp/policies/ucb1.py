@@ -1,0 +1,60 @@
+"""UCB1 (Auer, Cesa-Bianchi and Fischer 2002)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bandit_pp import validation
+from bandit_pp.errors import Unsupported
+from bandit_pp.families.base import Family
+from bandit_pp.kernels import indices
+from bandit_pp.kernels.belief import Belief
+from bandit_pp.kernels.compiler import inline, internal
+from bandit_pp.kernels.state import State
+from bandit_pp.policies.base import Policy, Rules
+from bandit_pp.problem import Setting
+
+_MEAN, _WIDTH = 0, 1
+
+
+@inline
+def _score(state: State, arm: int, t: float, log_t: float) -> float:
+    return state.memory[_MEAN, arm] + np.sqrt(log_t) * state.memory[_WIDTH, arm]
+
+
+@internal
+def _observe(state: State, arm: int, reward: float) -> None:
+    belief = state.arms[arm]
+    state.memory[_MEAN, arm] = belief.mean
+    state.memory[_WIDTH, arm] = state.settings[arm] * np.sqrt(2.0 / belief.pulls)
+
+
+@dataclass(frozen=True)
+class UCB1(Policy):
+    r"""Score an arm by :math:`\bar x + b \sqrt{2 \log t / n}`, for rewards in a range of width b.
+
+    By default ``b`` is the width of the family's support, or twice a normal's known sigma. Regret
+    is logarithmic, with a constant above M.
+
+    >>> bp.policies.UCB1(reward_range=10).name
+    'UCB1(reward_range=10)'
+    """
+
+    reward_range: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reward_range is not None:
+            validation.number("reward_range", self.reward_range, 0, closed=False)
+
+    def belief(self, family: Family) -> Belief:
+        belief = super().belief(family)
+        if self.reward_range is None and family.reward_range is None:
+            raise Unsupported(f"{family} has no known range. Give reward_range=..., or use KLUCB")
+        return belief
+
+    def constants(self, setting: Setting) -> list[float | None]:
+        return [self.reward_range or family.reward_range for family in self.believed(setting)]
+
+    def rules(self, setting: Setting) -> Rules:
+        return indices.every_round(_score, setting.budget is not None), _observe

@@ -1,0 +1,74 @@
+"""A setting together with the truth."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bandit_pp.display import Printable
+from bandit_pp.errors import InputError
+from bandit_pp.families.base import Arm, Floats
+from bandit_pp.problem.budget import Budget, Name
+from bandit_pp.problem.setting import Setting, named
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Bandit(Printable):
+    """Arms with their true laws, and perhaps a budget.
+
+    ``arms`` is a dictionary by name, or a list, whose arms are numbered from 0.
+
+    >>> coin = bp.families.Bernoulli()
+    >>> bp.Bandit({"old": coin.at(p=0.3), "new": coin.at(p=0.6)}).means
+    array([0.3, 0.6])
+    """
+
+    def __init__(
+        self, arms: Mapping[Any, Arm] | Iterable[Any], budget: Budget | None = None
+    ) -> None:
+        self._arms = named(arms, Arm, "Give a family at its truth, such as Bernoulli().at(p=0.3).")
+        self.setting = Setting({name: arm.family for name, arm in self._arms.items()}, budget)
+        self.names, self.budget = self.setting.names, budget
+
+    @property
+    def arms(self) -> Mapping[Name, Arm]:
+        """The arms by name."""
+        return MappingProxyType(self._arms)
+
+    @functools.cached_property
+    def means(self) -> Floats:
+        """Each arm's mean reward."""
+        means = np.array([arm.mean for arm in self._arms.values()], dtype=float)
+        means.flags.writeable = False
+        return means
+
+    @functools.cached_property
+    def mean_errors(self) -> Floats:
+        """How far rounding may have moved each mean."""
+        return np.array([arm.family.mean_error(arm.values) for arm in self._arms.values()])
+
+    def describe(self) -> dict[str, Any]:
+        """The problem as plain data."""
+        arms = [{"name": name} | arm.describe() for name, arm in self._arms.items()]
+        return {"arms": arms, "budget": self.budget and self.budget.describe(self.names)}
+
+    def headline(self) -> str:
+        return f"Bandit with {len(self.names)} arms and {self.budget or 'no budget'}"
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        frame = pd.DataFrame({"law": list(map(repr, self._arms.values())), "mean": self.means})
+        costs = pd.DataFrame(self.setting.costs, columns=self.setting.resources)
+        return pd.concat([frame, costs], axis=1).set_axis(pd.Index(self.names, name="arm"))
+
+
+def require_bandit(value: Any) -> Bandit:
+    """Return ``value`` if it is a problem with a truth."""
+    if not isinstance(value, Bandit):
+        raise InputError(f"bandit is {value!r}. Give bp.Bandit(arms, budget).")
+    return value

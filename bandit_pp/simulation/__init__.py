@@ -1,0 +1,1 @@
+"""Monte Carlo studies of policies and of lock-on times."""

@@ -1,0 +1,238 @@
+"""Simulate policies on a problem."""
+
+import hashlib
+import itertools
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from bandit_pp import validation
+from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.execution import Plan, execute, provenance
+from bandit_pp.execution.plan import Arrays, Part
+from bandit_pp.families.base import Arm, Family, Floats
+from bandit_pp.families.finite import Finite
+from bandit_pp.kernels import loop
+from bandit_pp.kernels.belief import Belief
+from bandit_pp.kernels.candidates import Candidates
+from bandit_pp.kernels.control import Control
+from bandit_pp.policies import Oracle, Policy, recommended
+from bandit_pp.problem.bandit import Bandit, require_bandit
+from bandit_pp.theory.allocation import survey_one
+
+_LOCK_ON = ("lock_on_time", "lock_on_round", "ville_bound")
+
+
+def _times(horizon: int, checkpoints: Any) -> NDArray[np.int64]:
+    if checkpoints is None:
+        spaced = 10 ** np.arange(0, np.log10(horizon), 0.1).round(1)
+    elif np.iterable(checkpoints):
+        spaced = np.array(
+            [validation.count("checkpoints", each, 1, horizon) for each in checkpoints]
+        )
+    else:
+        spaced = np.geomspace(horizon, 1, validation.count("checkpoints", checkpoints, 1, 10**7))
+    return np.unique(np.append(np.rint(spaced).astype(np.int64).clip(1, horizon), horizon))
+
+
+def _labelled(bandit: Bandit, policies: Any) -> dict[str, Policy]:
+    if policies is None:
+        policies = recommended(bandit)
+    listed = policies.values() if isinstance(policies, Mapping) else policies
+    listed = (
+        list(listed) if isinstance(listed, Iterable) and not isinstance(listed, str) else [listed]
+    )
+    if not listed or not all(isinstance(policy, Policy) for policy in listed):
+        raise InputError(f"policies is {policies!r}. Give a list such as [bp.policies.Thompson()].")
+    names = map(str, policies) if isinstance(policies, Mapping) else (p.name for p in listed)
+    labelled: dict[str, Policy] = {}
+    for name, policy in zip(names, listed, strict=True):
+        label = next(
+            n for k in itertools.count(1) if (n := name + f" ({k})" * (k > 1)) not in labelled
+        )
+        labelled[label] = policy.knowing(bandit) if isinstance(policy, Oracle) else policy
+    return labelled
+
+
+def _source(arm: Arm, believed: Family, belief: Belief) -> loop.Source:
+    family = arm.family
+    source = family.laws([arm.values], loop.Source)
+    source.sample, source.truth = family.kernels[0], -1
+    if family.reward != "observation":
+        source.pays_error, source.shows_reward = 1, believed.reward == "observation"
+    if isinstance(family, Finite):
+        source.truth = family.position(arm.values)
+        source.shared = believed is family and isinstance(belief, Candidates)
+        source.tracker = belief if source.shared else family.belief(())  # type: ignore[assignment]
+    return source
+
+
+def _check_assumptions(bandit: Bandit, policy: Policy) -> None:
+    for (name, arm), believed in zip(
+        bandit.arms.items(), policy.believed(bandit.setting), strict=True
+    ):
+        if believed is not arm.family:
+            seen = arm.sample(1000, seed=0)
+            if arm.family.reward != "observation" and believed.reward == "observation":
+                seen = -np.square(seen - seen.mean())
+            if (strange := seen[believed.impossible(seen)]).size:
+                raise Unsupported(
+                    f"{policy.name} assumes {believed} for arm {name!r}, which gives rewards such as "
+                    f"{strange[0]:g}. Assume a family that allows them, such as bp.families.Normal()."
+                )
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """Fills a range of runs of one policy."""
+
+    bandit: Bandit
+    policies: tuple[Policy, ...]
+    times: NDArray[np.int64]
+    seed: int
+    losses: Floats  # z less each mean.
+    reduced_costs: Floats
+    prices: Floats  # Per unit.
+
+    def build(self, policy: Policy) -> tuple[Any, loop.Study]:
+        state, arms = policy.start(self.bandit.setting), self.bandit.arms.values()
+        sources = list(map(_source, arms, policy.believed(self.bandit.setting), state.arms))
+        return state, loop.Study(sources=sources, seed=self.seed, times=self.times)
+
+    def prepare(self) -> None:
+        """Refuse what cannot be played, and compile the rest, before any work starts."""
+        for policy in self.policies:
+            _check_assumptions(self.bandit, policy)
+            loop.play(*self.build(policy), Control())
+        loop.weigh_pulls(np.zeros((0, 0, 0), np.int64), self.losses, np.zeros((0, 0)))
+
+    def __call__(self, part: Part, arrays: Arrays, control: Control) -> None:
+        out = {name: array[0] for name, array in arrays.items()}
+        state, study = self.build(self.policies[part[0].start])
+        study.first_run, study.pulls, study.reward = part[1].start, out["pulls"], out["reward"]
+        if "balance" in out:
+            study.balance, study.lowest = out["balance"], out["lowest_balance"]
+        if "ville_bound" in out:
+            study.wrong_at_pull, study.wrong_at_round, study.ville = (out[k] for k in _LOCK_ON)
+        loop.play(state, study, control)
+        if control.stop:
+            return
+        loop.weigh_pulls(out["pulls"], self.losses, out["regret"])
+        if "balance" in out:
+            units = self.bandit.setting.units
+            loop.weigh_pulls(out["pulls"], self.reduced_costs, out["optimality_effect"])
+            unspent = out["balance"] - np.array(units.reserve, float)
+            out["feasibility_effect"][:] = (unspent * self.prices).sum(axis=-1)
+            out["balance"] /= units.per_one
+            out["lowest_balance"] /= units.per_one
+        for name in _LOCK_ON if "ville_bound" in out else ():
+            out[name][:, [source.truth < 0 for source in study.sources]] = np.nan
+
+
+def resolve_seed(seed: int | None, store: Any) -> int:
+    """The given seed; failing that, the seed of the study being resumed; failing that, a new one."""
+    if seed is None and store is not None:
+        from bandit_pp.execution.store import stored_attributes
+
+        seed = stored_attributes(store).get("seed")
+    return validation.seed(seed)
+
+
+def simulate(
+    bandit: Bandit,
+    policies: Policy | Iterable[Policy] | Mapping[str, Policy] | None = None,
+    *,
+    horizon: int = 10_000,
+    runs: int = 200,
+    seed: int | None = None,
+    checkpoints: int | Iterable[int] | None = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+    client: Any = None,
+    store: str | os.PathLike[str] | None = None,
+) -> xr.Dataset:
+    """Run policies on a problem, many times over.
+
+    Within a run, every policy gets the same n-th observation of each arm. A run's result depends
+    only on the problem, the policy, the seed and its number.
+
+    Parameters
+    ----------
+    policies
+        One policy, a list, or a dictionary by label. By default, the recommended one.
+    horizon, runs
+        The rounds in each run, and the number of runs.
+    seed
+        By default a fresh one, which the result records.
+    checkpoints
+        The rounds to record, or how many. By default, ten for each factor of ten.
+    workers
+        Threads. By default, one for each core.
+    progress
+        Whether to show a bar. By default long work gets one, in a terminal or a notebook.
+    client
+        A Dask ``distributed`` client to run on.
+    store
+        A Zarr folder to stream the results to. Repeat the call to resume an interrupted study.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``regret``, ``reward`` and ``pulls`` by ``policy``, ``run``, ``time`` and ``arm``. A budget
+        adds ``balance``, ``lowest_balance``, ``optimality_effect`` and ``feasibility_effect``.
+        Finite candidates add ``lock_on_time``, ``lock_on_round`` and ``ville_bound``.
+
+    Examples
+    --------
+    >>> coin = bp.families.Bernoulli()
+    >>> problem = bp.Bandit([coin.at(p=0.5), coin.at(p=0.4)])
+    >>> dict(bp.simulate(problem, bp.policies.Thompson(), horizon=100, runs=5, seed=1).sizes)
+    {'policy': 1, 'run': 5, 'time': 18, 'arm': 2}
+    """
+    setting = require_bandit(bandit).setting
+    horizon, runs = validation.count("horizon", horizon), validation.count("runs", runs)
+    times, seed = _times(horizon, checkpoints), resolve_seed(seed, store)
+    labelled, solved = _labelled(bandit, policies), survey_one(bandit)
+    value, reduced = float(solved.value[0]), solved.reduced[0]
+    losses = value - bandit.means if bandit.budget else reduced
+    prices = solved.prices[0] / setting.units.size
+    job = _Runs(bandit, tuple(labelled.values()), times, seed, losses, reduced, prices)
+    variables: dict[str, Any] = dict.fromkeys(("regret", "reward"), (("time",), float))
+    variables["pulls"] = ("time", "arm"), np.int64
+    coords = {
+        "policy": list(labelled),
+        "run": range(runs),
+        "time": times,
+        "arm": list(bandit.names),
+    }
+    if bandit.budget:
+        variables |= dict.fromkeys(("balance", "lowest_balance"), (("time", "resource"), float))
+        variables |= dict.fromkeys(("optimality_effect", "feasibility_effect"), (("time",), float))
+        coords["resource"] = list(setting.resources)
+    if any(isinstance(family, Finite) for family in setting.families):
+        variables |= dict.fromkeys(_LOCK_ON, (("arm",), float))
+    attrs = provenance(
+        "simulation",
+        problem=bandit.describe(),
+        policies={label: policy.describe() for label, policy in labelled.items()},
+        rule=bandit.budget.rule if bandit.budget else "none",
+        horizon=horizon,
+        runs=runs,
+        checkpoints=hashlib.sha256(times.tobytes()).hexdigest()[:16],
+        seed=seed,
+    )
+    steps = horizon * max(len(bandit.names) / 10, 1)
+    plan = Plan(
+        ("policy", "run"), variables, coords, attrs, job, horizon, "pulls", steps, job.prepare
+    )
+    remedy = (
+        "Ask for fewer runs or checkpoints, or stream the results to disk with store='runs.zarr'."
+    )
+    return execute(
+        plan, remedy=remedy, workers=workers, progress=progress, client=client, store=store
+    )

@@ -1,0 +1,1 @@
+"""What can be computed about a problem without running a policy."""

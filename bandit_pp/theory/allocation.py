@@ -1,0 +1,125 @@
+r"""The best mix of arms under a budget.
+
+.. math:: z = \max \sum_j \mu_j x_j, \quad x \ge 0, \quad \sum_j x_j = 1, \quad
+          \sum_j c_{jl} x_j \le C_l.
+
+cvxpy solves the program with HiGHS. The simplex kernel then rebuilds the answer's basis in full
+precision, settles near-ties that the solver's tolerances hide, and picks canonical shares and
+prices where several are optimal.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bandit_pp.display import Printable, figure
+from bandit_pp.families.base import Floats
+from bandit_pp.kernels import gaps, simplex
+from bandit_pp.problem.bandit import Bandit, require_bandit
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Allocation(Printable):
+    """The solution of the allocation program."""
+
+    value: float
+    """z, the best mean reward per round."""
+    shares: xr.DataArray
+    """Each arm's share of the rounds. Of tied mixes, the thriftiest; equal arms share evenly."""
+    prices: xr.DataArray
+    """The reward that one more unit of each resource would buy; of many, the lowest."""
+    baseline: float
+    """The dual variable v, the value of a round that uses no resource."""
+    reduced_costs: xr.DataArray
+    """Each arm's gap at ``prices``."""
+    degenerate: bool
+    """Whether other prices are optimal too."""
+    duality_gap: float
+    """The dual objective less the primal one, which rounding alone keeps from 0."""
+
+    def headline(self) -> str:
+        prices = "".join(
+            f"; price of {k} = {figure(v)}" for k, v in self.prices.to_series().items()
+        )
+        return (
+            f"Best mean reward z = {figure(self.value)}{prices}{' (degenerate)' * self.degenerate}"
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"share": self.shares.to_series(), "reduced cost": self.reduced_costs.to_series()}
+        )
+
+
+def survey(net: Floats, means: Floats, errors: Floats, hint: Floats | None = None) -> gaps.Survey:
+    """Solve a batch of programs: scaled ``net`` is (1 or point, arm, resource)."""
+    (points, arms), resources = means.shape, net.shape[2]
+    batch = gaps.Survey(
+        net=net,
+        means=means,
+        errors=errors,
+        hint=np.ones(arms) if hint is None else hint,
+        status=np.zeros(points),
+        value=np.full(points, np.nan),
+        prices=np.full((points, resources), np.nan),
+        **{name: np.full(means.shape, np.nan) for name in ("shares", "reduced", "gaps", "slack")},
+    )
+    gaps.survey(simplex.program(net[0]), batch)
+    return batch
+
+
+def survey_one(bandit: Bandit, hint: Floats | None = None) -> gaps.Survey:
+    """Solve one problem with the kernel."""
+    return survey(
+        bandit.setting.units.scaled[None], bandit.means[None], bandit.mean_errors[None], hint
+    )
+
+
+def solver_shares(bandit: Bandit) -> Floats:
+    """cvxpy's solution, on means and costs that are free of units."""
+    import cvxpy as cp
+
+    means, net = bandit.means, bandit.setting.units.scaled
+    shares = cp.Variable(len(means), nonneg=True)
+    constraints = [np.ones(len(means)) @ shares == 1] + ([net.T @ shares <= 0] if net.size else [])
+    objective = cp.Minimize((means.max() - means) / (np.ptp(means) or 1) @ shares)
+    cp.Problem(objective, constraints).solve(solver=cp.HIGHS)
+    return np.ones(len(means)) if shares.value is None else shares.value
+
+
+def along_arms(bandit: Bandit, name: str, values: Floats) -> xr.DataArray:
+    """Label one value for each arm."""
+    return xr.DataArray(values, {"arm": list(bandit.names)}, "arm", name)
+
+
+def allocation_of(bandit: Bandit, solved: gaps.Survey) -> Allocation:
+    """Label the kernel's solution, in the user's units."""
+    setting, value = bandit.setting, float(solved.value[0])
+    prices = solved.prices[0] * setting.units.per_one / setting.units.size
+    baseline = value - float(prices @ setting.per_round)
+    dual = (bandit.means - (setting.costs - setting.per_round) @ prices).max()
+    shares = along_arms(bandit, "shares", solved.shares[0])
+    return Allocation(
+        value=value,
+        shares=shares,
+        prices=xr.DataArray(prices, {"resource": list(setting.resources)}, "resource", "prices"),
+        baseline=baseline,
+        reduced_costs=shares.copy(data=solved.reduced[0]).rename("reduced_costs"),
+        degenerate=bool(solved.status[0] == gaps.DEGENERATE),
+        duality_gap=float(dual - bandit.means @ solved.shares[0]),
+    )
+
+
+def allocate(bandit: Bandit) -> Allocation:
+    """Find the best mix of arms, and the prices of the resources.
+
+    >>> coin = bp.families.Bernoulli()
+    >>> arms = [coin.at(p=0.3), coin.at(p=0.6), coin.at(p=0.9)]
+    >>> best = bp.allocate(bp.Bandit(arms, bp.Budget(costs=[1, 4, 10], per_round=5)))
+    >>> round(best.value, 12), best.shares.values.round(3)
+    (0.65, array([0.   , 0.833, 0.167]))
+    """
+    require_bandit(bandit)
+    return allocation_of(bandit, survey_one(bandit, solver_shares(bandit) > 1e-9))

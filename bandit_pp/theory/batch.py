@@ -1,0 +1,57 @@
+"""Many bounds at once, through the compiled kernels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bandit_pp.families.base import Family, Floats, Parameters
+from bandit_pp.kernels import gaps
+from bandit_pp.theory.allocation import survey
+from bandit_pp.theory.bound import constant_terms
+
+VARIABLES: dict[str, tuple[tuple[str, ...], Any]] = {
+    "constant": ((), float),
+    "value": ((), float),
+    "feasible": ((), bool),
+    "degenerate": ((), bool),
+    **dict.fromkeys(("means", "shares", "gaps", "kl_inf"), (("arm",), float)),
+    "prices": (("resource",), float),
+}
+
+
+def take(batch: Parameters, index: Any) -> Parameters:
+    """Some members of a batch."""
+    return {k: v[index] if isinstance(v, np.ndarray) else v for k, v in batch.items()}
+
+
+def bounds(
+    families: Sequence[Family], members: Sequence[Parameters], net: Floats, size: int
+) -> dict[str, Any]:
+    """Compute ``VARIABLES`` for ``size`` problems. ``net`` is (1 or size, arm, resource).
+
+    Infeasible problems get NaN.
+    """
+    moments = [family.means(batch, size) for family, batch in zip(families, members, strict=True)]
+    means, errors = (np.column_stack(columns) for columns in zip(*moments, strict=True))
+    scale = abs(net).max(axis=1, keepdims=True)
+    scale[scale == 0] = 1
+    solved = survey(net / scale, means, errors)
+    kl_inf = np.where(np.isnan(solved.gaps), np.nan, np.inf)
+    for arm, (family, batch) in enumerate(zip(families, members, strict=True)):
+        rows = np.flatnonzero(solved.gaps[:, arm] < np.inf)
+        if len(rows):
+            kl_inf[rows, arm] = family.infima(
+                take(batch, rows), solved.gaps[rows, arm], solved.slack[rows, arm]
+            )
+    return {
+        "constant": constant_terms(solved, kl_inf).sum(axis=1),
+        "value": solved.value,
+        "feasible": solved.status != gaps.INFEASIBLE,
+        "degenerate": solved.status == gaps.DEGENERATE,
+        "means": means,
+        "shares": solved.shares,
+        "gaps": solved.gaps,
+        "kl_inf": kl_inf,
+        "prices": solved.prices / scale[:, 0],
+    }

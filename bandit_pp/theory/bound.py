@@ -1,0 +1,126 @@
+r"""The asymptotic lower bound on regret (Burnetas, Kanavetas and Katehakis 2017).
+
+Any policy that keeps to the strict budget rule, and whose regret is below every power of
+:math:`n` at every parameter, has :math:`\liminf \text{regret} / \log n \ge M = \sum_j \phi_j / K_j`.
+Without a budget this is the constant of Lai and Robbins (1985).
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bandit_pp.display import Printable, figure
+from bandit_pp.errors import InputError
+from bandit_pp.families.base import Floats
+from bandit_pp.families.results import Estimate, Infimum
+from bandit_pp.kernels import gaps as geometry
+from bandit_pp.kernels import simplex
+from bandit_pp.problem.bandit import Bandit, require_bandit
+from bandit_pp.problem.budget import Name
+from bandit_pp.theory.allocation import Allocation, allocation_of, solver_shares, survey_one
+from bandit_pp.theory.divergence import infima
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Bound(Printable):
+    """The regret constant and what it is made of."""
+
+    constant: Estimate
+    """M. Its ``standard_error`` is 0 unless a declared process had to be simulated."""
+    gaps: xr.DataArray
+    """How far each arm's mean must rise to join the mix; infinite if it can never be afforded."""
+    kl_inf: xr.DataArray
+    """K, the least divergence to a member with such a mean."""
+    terms: xr.DataArray
+    """Each arm's part of M."""
+    allocation: Allocation
+    """The best mix."""
+    infima: dict[Name, Infimum]
+    """For each arm, the closest member and the method that found it."""
+    bandit: Bandit
+    """The problem."""
+
+    def headline(self) -> str:
+        error = f" ± {self.constant.standard_error:.2g}" * bool(self.constant.standard_error)
+        return f"{self.allocation.headline()}\nRegret constant M = {figure(self.constant)}{error}"
+
+    def to_frame(self) -> pd.DataFrame:
+        columns = {
+            "share": self.allocation.shares,
+            "gap": self.gaps,
+            "K": self.kl_inf,
+            "part of M": self.terms,
+        }
+        results = pd.DataFrame({name: column.to_series() for name, column in columns.items()})
+        return pd.concat([self.bandit.to_frame().iloc[:, 1:], results], axis=1)
+
+
+def constant_terms(solved: geometry.Survey, kl_inf: Floats) -> Floats:
+    """Each arm's part of M, for a batch, at the optimal prices that make M largest."""
+    counted = (solved.gaps > 0) & (solved.gaps < np.inf)
+    gaps = solved.gaps.copy()
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        if (solved.status == geometry.DEGENERATE).any():
+            weights = np.where(counted & (kl_inf > 0), 1 / kl_inf, 0.0)
+            geometry.costliest_gaps(simplex.program(solved.net[0]), solved, weights, gaps)
+        terms = np.where(counted, np.where(kl_inf > 0, gaps / kl_inf, np.inf), 0.0)
+    return np.where(np.isnan(solved.gaps), np.nan, terms)
+
+
+def _standard_error(
+    bandit: Bandit, solved: geometry.Survey, found: list[Infimum], terms: Floats
+) -> float:
+    """First-order error of M, where means or divergences come from simulation."""
+    noise = np.array([getattr(arm.mean, "standard_error", 0.0) for arm in bandit.arms.values()])
+    noise = np.hypot(noise, noise[solved.shares[0] > 0].max())
+    variance = 0.0
+    for name, gap, error, each, term in zip(
+        bandit.names, solved.gaps[0], noise, found, terms, strict=True
+    ):
+        if 0 < gap < 4 * error:
+            raise InputError(
+                f"The gap of {name!r} is {gap:.2g} ± {error:.1g} by simulation, too near a tie to "
+                "give M. Declare the long-run mean with pm.Deterministic('mean', ...)."
+            )
+        if 0 < term < math.inf:
+            relative = getattr(each.value, "standard_error", 0.0) / each.value
+            variance += term**2 * (relative**2 + (error / gap) ** 2)
+    return math.sqrt(variance)
+
+
+def lower_bound(bandit: Bandit) -> Bound:
+    """Compute the best mix and the regret constant M.
+
+    The bound is asymptotic: good policies stay well below M log n at practical horizons. On a
+    degenerate program it holds, but need not be tight.
+
+    >>> coin = bp.families.Bernoulli()
+    >>> arms = [coin.at(p=0.3), coin.at(p=0.6), coin.at(p=0.9)]
+    >>> bp.lower_bound(bp.Bandit(arms, bp.Budget(costs=[1, 4, 10], per_round=5)))
+    Best mean reward z = 0.65; price of cost = 0.05
+    Regret constant M = 3.17972
+         mean  cost    share  gap         K  part of M
+    arm
+    0     0.3     1        0 0.15 0.0471739    3.17972
+    1     0.6     4 0.833333    0         0          0
+    2     0.9    10 0.166667    0         0          0
+    """
+    solved = survey_one(require_bandit(bandit), solver_shares(bandit) > 1e-9)
+    found = infima(list(bandit.arms.values()), solved.gaps[0].tolist(), solved.slack[0].tolist())
+    kl_inf = np.array([each.value for each in found])
+    terms = constant_terms(solved, kl_inf[None])[0]
+    allocation = allocation_of(bandit, solved)
+    columns = {"gaps": solved.gaps[0], "kl_inf": kl_inf, "terms": terms}
+    return Bound(
+        constant=Estimate(math.fsum(terms), _standard_error(bandit, solved, found, terms)),
+        allocation=allocation,
+        infima=dict(zip(bandit.names, found, strict=True)),
+        bandit=bandit,
+        **{
+            name: allocation.shares.copy(data=values).rename(name)
+            for name, values in columns.items()
+        },
+    )

@@ -1,0 +1,162 @@
+"""Divergences between arms, and their infima over a family."""
+
+import dataclasses
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from bandit_pp import validation
+from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.families.base import EPSILON, Arm, Family
+from bandit_pp.families.closed_form import Case, ClosedForm
+from bandit_pp.families.finite import Finite, unrestricted
+from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum
+
+
+def require_arm(name: str, value: Any) -> Arm:
+    """Return ``value`` if it is a family at a truth."""
+    if not isinstance(value, Arm):
+        raise InputError(f"{name} is {value!r}. Give an arm, such as Bernoulli().at(p=0.3).")
+    return value
+
+
+def _share_formulas(one: Family, other: Family) -> bool:
+    same_model = one.describe().get("model") == other.describe().get("model")
+    return type(one) is type(other) and same_model and str(one.constants) == str(other.constants)
+
+
+def _estimate(value: float) -> Estimate:
+    return Estimate(value, getattr(value, "standard_error", 0.0))
+
+
+def kl(truth: Arm, rival: Arm) -> Estimate:
+    """Return the Kullback-Leibler divergence from one arm to another, per observation.
+
+    For dependent arms this is the divergence rate. The arms may be of different families if
+    both are independent, or both are Gaussian.
+
+    >>> coin = bp.families.Bernoulli()
+    >>> round(bp.kl(coin.at(p=0.3), coin.at(p=0.45)), 6), bp.kl(coin.at(p=0.5), coin.at(p=1))
+    (0.047174, inf)
+    """
+    own: Any = unrestricted(require_arm("truth", truth).family)
+    other: Any = unrestricted(require_arm("rival", rival).family)
+    if _share_formulas(own, other):
+        return _estimate(own.kl(truth.values, rival.values))
+    if hasattr(own, "process") and hasattr(other, "process"):
+        return Estimate(own.process(truth.values).kl(other.process(rival.values)))
+    if own.dependent or other.dependent:
+        raise Unsupported(
+            f"There is no divergence rate from {own} to {other}. Write both in one family; an "
+            "independent law is a Markov chain whose rows are equal."
+        )
+    return Estimate(
+        own.from_model().measure(truth.values).kl(other.from_model().measure(rival.values))
+    )
+
+
+def chernoff_power(
+    family: Family, truth: Any, rival: Any, n: int | None = None
+) -> tuple[float, Any]:
+    """The power s in [0, 1] at which log E L^s, or its rate, is least, and that least value."""
+    from scipy.optimize import minimize_scalar
+
+    def moment(power: float) -> float:
+        if n is None:
+            return family.log_affinity(truth, rival, power)
+        return family.log_moment(truth, rival, power, n)
+
+    if (middle := moment(0.5)) == -math.inf:
+        return 0.5, middle
+    simulated = isinstance(family.log_affinity(truth, rival, 0.5), Estimate)
+    options = {"xatol": 0.03 if simulated else 1e-9}
+    found = minimize_scalar(moment, bounds=(0, 1), method="bounded", options=options).x
+    powers = (float(found), 1e-13, 1 - 1e-13)[: 1 if simulated and 0.1 < found < 0.9 else 3]
+    return min(((power, moment(power)) for power in powers), key=lambda pair: pair[1])
+
+
+def chernoff_rate(truth: Arm, rival: Arm | None = None) -> Estimate:
+    r"""Return the rate at which the chance of preferring a rival to the truth decays.
+
+    That is :math:`-\lim \min_s \log E L_n^s / n`. With no rival given, it is the least rate among
+    the truth's candidates, which is the decay rate of the lock-on time's tail.
+
+    >>> noisy = bp.families.Normal(sigma=1)
+    >>> round(bp.chernoff_rate(noisy.at(mu=0), noisy.at(mu=1)), 9)
+    0.125
+    """
+    family = require_arm("truth", truth).family
+    if rival is not None:
+        if not _share_formulas(
+            unrestricted(family), unrestricted(require_arm("rival", rival).family)
+        ):
+            raise Unsupported(f"{truth} and {rival} are of different families. Write both in one.")
+        rivals = [rival.values]
+    elif isinstance(family, Finite):
+        rivals = family.rivals(truth.values)
+    else:
+        raise InputError(f"{truth} has no candidates. Give a rival, or use .restricted_to(...).")
+    least = max((chernoff_power(family, truth.values, r)[1] for r in rivals), default=-math.inf)
+    return Estimate(max(-least, 0.0), getattr(least, "standard_error", 0.0))
+
+
+def infima(arms: Sequence[Arm], gaps: Sequence[float], slack: Sequence[float]) -> list[Infimum]:
+    """K for each arm. The convex ones are solved by cvxpy, in one program, and then polished."""
+    found, solved, convex = [], {}, defaultdict(list)
+    for i, key in enumerate(zip(arms, map(float, gaps), map(float, slack), strict=True)):
+        arm, gap, error = key
+        if key not in solved:
+            solved[key] = (
+                UNREACHABLE if gap == math.inf else arm.family.infimum(arm.values, gap, error)
+            )
+        found.append(solved[key])
+        if isinstance(arm.family, ClosedForm) and 0 < found[i].value < math.inf:
+            convex[type(arm.family)].append(i)
+    cases = {
+        kind: [(arms[i].family, arms[i].values, gaps[i]) for i in group]
+        for kind, group in convex.items()
+    }
+    for group, values in zip(convex.values(), _solve_convex(cases), strict=False):
+        for i, value in zip(group, values, strict=True):
+            # The polish is exact, so it also stands where the solver's tolerances lose a tiny K.
+            agrees = abs(value - found[i].value) <= 1e-6 + 1e-4 * found[i].value
+            method = "cvxpy, polished" if agrees else found[i].method
+            found[i] = dataclasses.replace(found[i], method=method, solver_value=float(value))
+    return found
+
+
+def _solve_convex(cases: dict[type[ClosedForm], list[Case]]) -> list[Any]:
+    if not cases:
+        return []
+    import cvxpy as cp
+
+    programs = [kind.convex_program(group) for kind, group in cases.items()]
+    total = sum(cp.sum(divergences) for divergences, _ in programs)
+    problem = cp.Problem(cp.Minimize(total), [each for _, rules in programs for each in rules])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            problem.solve(solver=cp.CLARABEL)
+        except cp.SolverError:
+            return []
+        return [divergences.value for divergences, _ in programs if divergences.value is not None]
+
+
+def kl_inf(arm: Arm, mean_above: float) -> Infimum:
+    """Return K: the least divergence from an arm to a member of its family with a higher mean.
+
+    Only the unknown parameters move. K is infinite if no member gets above ``mean_above``.
+
+    >>> bp.kl_inf(bp.families.Normal(sigma=1).at(mu=0), mean_above=1)
+    K = 0.5 at Normal(sigma=1).at(mu=1) (cvxpy, polished)
+    """
+    require_arm("arm", arm)
+    if mean_above == math.inf:
+        return UNREACHABLE
+    threshold = validation.number("mean_above", mean_above)
+    gap, slack = threshold - arm.mean, arm.family.mean_error(arm.values) + EPSILON * abs(threshold)
+    if gap < -slack:
+        return Infimum(0.0, arm, "the truth itself")
+    return infima([arm], [gap if gap > slack else 0.0], [slack])[0]

@@ -1,0 +1,171 @@
+"""How likely the maximum-likelihood estimate is to be wrong at, or after, n observations."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+from scipy.integrate import quad
+from scipy.optimize import minimize_scalar
+from scipy.special import logsumexp
+
+from bandit_pp import validation
+from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.execution import on_threads
+from bandit_pp.families.base import Arm, Floats
+from bandit_pp.families.finite import Finite, candidates_of
+from bandit_pp.families.gaussian import Process
+from bandit_pp.families.results import Estimate
+from bandit_pp.kernels import lock_on
+from bandit_pp.theory.divergence import chernoff_power, require_arm
+
+LONGEST_SIMULATION = 1e11
+
+
+def experiment(arm: Arm, seed: int) -> lock_on.Experiment:
+    """The compiled truth of an arm, and a belief about its candidates."""
+    family = candidates_of(arm, "Lock-on")
+    source = family.laws([arm.values])
+    source.sample = family.kernels[0]
+    return lock_on.Experiment(
+        source=source, belief=family.belief(()), truth=family.position(arm.values), seed=seed
+    )
+
+
+def separable(arm: Any, purpose: str) -> Finite:
+    """An arm's finite family, if the data can tell every rival from the truth."""
+    family = candidates_of(require_arm("arm", arm), purpose)
+    family.separations(arm.values)
+    return family
+
+
+def _times(n: ArrayLike) -> NDArray[np.int64]:
+    if not np.size(n) or np.ndim(n) > 1:
+        raise InputError(f"n is {n!r}. Give a number of observations, or a list of them.")
+    return np.array([validation.count("n", each, 1, 10**9) for each in np.ravel(n).tolist()])
+
+
+def _labelled(n: ArrayLike, values: Floats, errors: Floats) -> Any:
+    if not np.ndim(n):
+        return Estimate(values[0], errors[0])
+    return xr.DataArray(values, {"n": _times(n), "standard_error": ("n", errors)}, "n")
+
+
+def _invert(log_moment: Callable[[complex], complex]) -> float:
+    r"""log P(X >= 0) from the moment function M, as :math:`\int M(s) / s \, ds / 2 \pi i`.
+
+    The path crosses the real axis at the saddle point, so no digits cancel however small the
+    probability. All singularities are real, so it may lean to the side on which M decays.
+    """
+    options = {"xatol": 1e-6}
+    found = minimize_scalar(
+        lambda s: log_moment(s).real - math.log(s), bounds=(1e-9, 1), options=options
+    )
+    saddle, height = found.x, found.fun
+
+    def integrand(direction: complex, log_distance: float) -> complex:
+        step = direction * math.exp(log_distance)
+        exponent = log_moment(saddle + step) - height
+        return np.exp(complex(min(exponent.real, 700), exponent.imag)) * step / (saddle + step)
+
+    probes = np.arange(-40.0, 64.0, 1.0)
+    paths = []
+    for lean in (0.0, -0.35, 0.35):
+        direction = complex(math.sin(lean), math.cos(lean))
+        sizes = np.array([abs(integrand(direction, u)) for u in probes])
+        alive = probes[sizes > 1e-15 * sizes.max()] if np.isfinite(sizes).all() else probes
+        paths.append(
+            (alive[-1] + 10 * math.log(np.nan_to_num(sizes.sum(), nan=1e300)), direction, alive)
+        )
+    _, direction, alive = min(paths, key=lambda path: path[0])
+    integral = quad(
+        lambda u: integrand(direction, u).imag,
+        alive[0] - 1,
+        alive[-1] + 1,
+        points=alive[::4],
+        epsabs=0,
+        epsrel=1e-10,
+        limit=400,
+        full_output=True,
+    )[0]
+    return min(height + math.log(integral / math.pi), 0.0)
+
+
+def _gaussian_log_error(truth: Process, rival: Process, n: int) -> float:
+    if (
+        n == 1
+        and math.isclose(truth.variance, rival.variance, rel_tol=1e-13)
+        and truth.mu == rival.mu
+    ):
+        return 0.0  # The first observation has one law under both, and a tie counts as wrong.
+    return _invert(lambda power: truth.log_moment(rival, power, n))
+
+
+def error_probability(
+    arm: Arm, n: ArrayLike, *, log: bool = False, runs: int = 100_000, seed: int = 0
+) -> Any:
+    """Return the probability that the truth is not the only maximiser after ``n`` observations.
+
+    For two Gaussian candidates it is exact to about nine digits, however small; ``log=True``
+    gives its logarithm, which does not underflow. Otherwise it is estimated from ``runs``
+    simulations. One ``n`` gives a float, and a list a DataArray; both have a ``standard_error``.
+
+    >>> pair = bp.families.Normal(sigma=1).restricted_to(mu=[0, 1])
+    >>> f"{bp.error_probability(pair.at(mu=0), 400):.6e}"
+    '7.619853e-24'
+    """
+    family, times = separable(arm, "error_probability"), _times(n)
+    base: Any = family.base
+    if len(family.members) == 2 and hasattr(base, "process"):
+        truth, rival = (base.process(each) for each in (arm.values, *family.rivals(arm.values)))
+        logs = np.array([_gaussian_log_error(truth, rival, each) for each in times.tolist()])
+        return _labelled(n, logs if log else np.exp(logs), np.zeros(len(times)))
+    runs = validation.count("runs", runs)
+    if log or runs * float(times.max()) * len(family.members) > LONGEST_SIMULATION:
+        raise Unsupported(
+            f"Only two Gaussian candidates have an exact error probability, and simulating {arm} "
+            "cannot reach that far into the tail. Use bp.lock_on_tail_bound."
+        )
+    (distinct, places), trial = (
+        np.unique(times, return_inverse=True),
+        experiment(arm, validation.seed(seed)),
+    )
+    counts = np.zeros(len(distinct), np.int64)
+    on_threads(
+        lambda _, control: lock_on.count_mistakes(trial, runs, distinct, counts, control),
+        [0],
+        1,
+        runs,
+        "runs",
+        None,
+    )
+    steadied = (counts + 1) / (runs + 2)  # So that no mistakes seen is not mistaken for certainty.
+    return _labelled(n, (counts / runs)[places], np.sqrt(steadied * (1 - steadied) / runs)[places])
+
+
+def lock_on_tail_bound(arm: Arm, n: ArrayLike, *, log: bool = False) -> Any:
+    r"""Bound the probability that the lock-on time is at least ``n``.
+
+    The bound is the sum over rivals of :math:`\min_{0 \le s \le 1} E L_n^s`, and at most 1. For a
+    declared process the moments are simulated, so it is an estimate of that bound.
+
+    >>> pair = bp.families.Normal(sigma=1).restricted_to(mu=[0, 1])
+    >>> round(bp.lock_on_tail_bound(pair.at(mu=0), 8), 6)
+    0.367879
+    """
+    family, times = separable(arm, "lock_on_tail_bound"), _times(n)
+    terms = [np.full(len(times), -np.inf)]
+    for rival in family.rivals(arm.values):
+        power, rate = chernoff_power(family, arm.values, rival)
+        if not family.dependent:
+            terms.append(times * rate)
+        elif isinstance(rate, Estimate):
+            terms.append(np.array([family.log_moment(arm.values, rival, power, k) for k in times]))
+        else:
+            terms.append(
+                np.array([chernoff_power(family, arm.values, rival, k)[1] for k in times.tolist()])
+            )
+    logs = np.minimum(logsumexp(terms, axis=0), 0.0)
+    return _labelled(n, logs if log else np.exp(logs), np.zeros(len(times)))
