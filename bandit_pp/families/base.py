@@ -58,6 +58,7 @@ class Family:
     parameters: tuple[str, ...]
     dependent = False
     reward = "observation"
+    searches = False  # Whether K takes a search, and so tenths of a second.
     kernels: tuple[Any, Any]  # ``sample`` and ``log_density`` for :class:`Laws`.
 
     def __init__(self, **known: Any) -> None:

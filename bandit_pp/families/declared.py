@@ -50,6 +50,17 @@ class Declared(Family):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "program"}
 
+    @property
+    def coordinates(self) -> Coordinates:
+        """Unconstrained coordinates for the unknown parameters."""
+        for name in self.unknown:
+            if "int" in self.program.graph.inputs[name].dtype:
+                raise Unsupported(
+                    f"{name} is unknown and discrete in {self}. Make it known, or list the "
+                    "candidates with .restricted_to(...)"
+                )
+        return self.program.coordinates(self.unknown)
+
     def from_model(self) -> Family:
         return self
 
@@ -111,20 +122,11 @@ def _measure(program: Program, items: tuple[tuple[str, Any], ...]) -> Measure:
 class DeclaredIndependent(Declared):
     """A declared family of independent rewards."""
 
+    searches = True
+
     def measure(self, parameters: Parameters) -> Measure:
         """A member's law."""
         return _measure(self.program, tuple(parameters.items()))
-
-    @property
-    def coordinates(self) -> Coordinates:
-        """Unconstrained coordinates for the unknown parameters."""
-        for name in self.unknown:
-            if "int" in self.program.graph.inputs[name].dtype:
-                raise Unsupported(
-                    f"{name} is unknown and discrete in {self}. Make it known, or list the "
-                    "candidates with .restricted_to(...)"
-                )
-        return self.program.coordinates(self.unknown)
 
     def check_member(self, parameters: Parameters) -> None:
         super().check_member(parameters)

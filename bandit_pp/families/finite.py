@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Arm, Family, Floats, Parameters, spell
-from bandit_pp.families.results import UNREACHABLE, Infimum
+from bandit_pp.families.results import UNREACHABLE, Infimum, computed
 from bandit_pp.kernels.candidates import Candidates
 
 
@@ -67,7 +67,7 @@ class Finite(Family):
     def separations(self, truth: Parameters) -> list[float]:
         """The divergence to each rival. One with the truth's own law is refused."""
         if (own := self.position(truth)) not in self._separations:
-            rates = [self.kl(truth, rival) for rival in self.rivals(truth)]
+            rates = [computed(self.kl(truth, rival)) for rival in self.rivals(truth)]
             if min(rates, default=1) < 1e-26:
                 twin = self.rivals(truth)[int(np.argmin(rates))]
                 raise InputError(
@@ -92,7 +92,7 @@ class Finite(Family):
         if not len(above):
             return UNREACHABLE
         values = [self.kl(parameters, self.members[i]) for i in above]
-        best = int(np.argmin(values))
+        best = int(np.argmin(list(map(computed, values))))
         return Infimum(values[best], Arm(self, self.members[above[best]]), "enumeration")
 
     def belief(self, needs: Collection[str]) -> Candidates:

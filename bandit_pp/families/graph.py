@@ -26,7 +26,8 @@ def build_model(declare: Callable[..., Any], arguments: Mapping[str, Any]) -> An
     arguments = dict(arguments)
     if "previous" in inspect.signature(declare).parameters:
         arguments.setdefault("previous", pt.dscalar("previous"))
-    with double_precision(), pm.Model(model=None) as model:
+    with double_precision(), warnings.catch_warnings(), pm.Model(model=None) as model:
+        warnings.filterwarnings("ignore", "No safe default transform")  # A reward needs none.
         returned = declare(**arguments)
     return returned if isinstance(returned, pm.Model) else model
 

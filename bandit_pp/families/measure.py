@@ -134,8 +134,14 @@ class Measure:
         edges = np.concatenate([other.marks - step, other.marks + step])
         thin = (self.log_density(edges) > -1e300) & (other.log_density(edges) == -np.inf)
         rule, ratios = self.log_ratios(other)
-        if (thin & (abs(edges) > 1e-200)).any() or rule.unbounded or (ratios == -np.inf).any():
+        missing = ratios == -np.inf  # Away from an edge and on a trace of mass, it is underflow.
+        if (thin & (abs(edges) > 1e-200)).any() or rule.unbounded:
             return math.inf
+        if not abs(rule.mass - 1) < MASS_TOLERANCE:
+            return math.nan
+        if rule.weights[missing].sum() > (0 if self.discrete or rule.atoms else 1e-12):
+            return math.inf
+        ratios[missing] = 0.0
         value = -float(rule.weights @ ratios)
         if value < 1e-3:  # Add E[ratio] - 1, which is 0 on a common support, to cancel the noise.
             with np.errstate(over="ignore"):

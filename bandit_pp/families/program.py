@@ -17,6 +17,8 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
+from pytensor.gradient import NullTypeGradError
+from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 
 from bandit_pp.errors import ModelError
@@ -231,7 +233,7 @@ class Coordinates:
         forward: list[Any] = []
         self._backward: list[str] = []
         typical: list[str] = []
-        self._jacobian: Any = np.float64(0)
+        self._jacobians: list[Any] = []
         for name in unknown:
             source, place = graph.inputs[name], program.places[name]
             transform, arguments = graph.transform(name)
@@ -242,8 +244,7 @@ class Coordinates:
                 back = u if transform is None else transform.backward(u, *arguments)
                 self._terms[u] = program._inputs("u", len(forward), terms.shape)
                 if transform is not None:
-                    jacobian = transform.log_jac_det(u, *arguments).sum()
-                    self._jacobian += program._translate(jacobian, self._terms).item()
+                    self._jacobians.append(transform.log_jac_det(u, *arguments).sum())
                 centre = support_point(graph.cut(graph.variables[name], name))
             self._graphs[source] = back
             forward += list(terms.flat)
@@ -251,6 +252,9 @@ class Coordinates:
                 values = list(program._translate(output, self._terms).flat)
                 lines += tape.lines(values)
                 lines += [f"row[{place.start + i}] = {tape.text(v)}" for i, v in enumerate(values)]
+        jacobians = [program._translate(each, self._terms).item() for each in self._jacobians]
+        self._prior = sum(jacobians, program._prior)
+        self.log_prior = tape.function("row, u", [self._prior])
         self._forward = tape.function("row", forward)
         self._place = tape.define("row, u", [*self._backward, "return row"])
         self._typical = tape.define("row", [*typical, "return row"])
@@ -272,11 +276,31 @@ class Coordinates:
         """The member at the given coordinates."""
         return {**known, **self._program.unpack(self._place(self._program.pack(known), point))}
 
+    def _substitute(self, output: Any) -> Any:
+        """Write a graph of the parameters as a graph of the coordinates."""
+        for source, back in reversed(self._graphs.items()):
+            output = clone_replace([output], {source: source.type.filter_variable(back)})[0]
+        return output
+
+    def with_prior(self, log_likelihood: Any, known: Parameters, point: Any) -> Any:
+        """The log posterior as a graph of one vector of coordinates."""
+        graph, start = self._program.graph, 0
+        terms = [graph.log_prior(name) for name in graph.inputs] + self._jacobians
+        terms += [graph.cut(each).sum() for each in graph.model.potentials]
+        values = {
+            graph.inputs[name]: pt.as_tensor(np.array(value, graph.inputs[name].dtype))
+            for name, value in known.items()
+        }
+        for u, placed in self._terms.items():
+            values[u] = point[start : start + placed.size].reshape(placed.shape)
+            start += placed.size
+        values = {old: old.type.filter_variable(new) for old, new in values.items()}
+        return clone_replace([self._substitute(log_likelihood + sum(terms))], values)[0]
+
     @functools.cached_property
     def place(self) -> Any:
         """Compiled: move a curve's member to one coordinate, and return the log prior there."""
-        program = self._program
-        prior = program._prior + self._jacobian
+        program, prior = self._program, self._prior
         lines = [*self._backward, *program._preparation, *program.tape.lines([prior])]
         lines = [
             "row, u = curve.laws.rows[member], (point,)",
@@ -288,15 +312,10 @@ class Coordinates:
     @functools.cached_property
     def score(self) -> Callable[[Floats, Floats, Floats], list[Any]] | None:
         """PyTensor's gradient of the log-density in the coordinates, as ``f(row, u, x)``."""
-        from pytensor.gradient import NullTypeGradError
-        from pytensor.graph.replace import clone_replace
-
         program, step = self._program, self._program.graph.observation()
         value = step.type()
-        density = program.graph.derive("logp", step, value)
+        density = self._substitute(program.graph.derive("logp", step, value))
         try:
-            for source, back in reversed(self._graphs.items()):
-                density = clone_replace([density], {source: back})[0]
             with double_precision():
                 gradients = pt.grad(density, list(self._terms), disconnected_inputs="ignore")
             strict, extra = (

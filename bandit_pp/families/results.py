@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from bandit_pp.display import figure
+from bandit_pp.errors import ModelError
 
 if TYPE_CHECKING:
     from bandit_pp.families.base import Arm
@@ -23,6 +24,16 @@ class Estimate(float):
         if not self.standard_error:
             return super().__repr__()
         return f"{figure(self)} ± {self.standard_error:.2g}"
+
+
+def computed(divergence: float) -> float:
+    """Return a divergence, unless its quadrature failed."""
+    if divergence != divergence:
+        raise ModelError(
+            "A divergence cannot be integrated, because the model's log-density is too rough or "
+            "loses its digits in a tail. Write the log-density in a numerically stable form."
+        )
+    return divergence
 
 
 @dataclass(frozen=True, repr=False)

@@ -64,16 +64,18 @@ class _Landscape:
             finite = [v for v in (self.kl(step * axis), self.kl(-step * axis)) if v < math.inf]
             return max(finite, default=math.inf)
 
-        step, first = 1.0, cost(1.0)
-        if 1e-3 <= first <= 1:
-            return step
-        for _ in range(40):
-            step *= 0.125 if first > 1 else 4.0
-            if first > 1 and cost(step) <= 1:
-                return step if step > 1e-14 * abs(self.origin @ axis) else 1.0
-            if first <= 1 and cost(step) >= 1e-3:
-                return step / 2 if step < 1e15 and cost(step / 2) > 0 else 1.0
-        return 1.0
+        step, price = 1.0, cost(1.0)
+        shrinking = price > 1
+        for _ in range(25):
+            if 1e-3 <= price <= 1 or (price > 1) != shrinking:
+                break
+            step *= 0.125 if shrinking else 4.0
+            price = cost(step)
+        if 1e-9 < price < math.inf:
+            return step if price <= 1 else step / 2
+        # The axis is free of charge, or any step is a cliff: aim to close the gap instead.
+        slope = abs(self.excess(1e-3 * axis) - self.excess(-1e-3 * axis)) / 2e-3
+        return self.gap / slope if shrinking and 0 < self.gap < slope * 1e12 else 1.0
 
     def cross(self, base: Floats, direction: Floats) -> Floats | None:
         """The first point on a ray at which the mean crosses the threshold."""

@@ -80,12 +80,19 @@ _DRAWS = {
     "logistic": "{0} + {1} * np.log(random.exponential(stream) / random.exponential(stream))",
     "gumbel": "{0} - {1} * np.log(random.exponential(stream))",
     "pareto": "{1} * np.exp(random.exponential(stream) / {0})",
-    "studentt": "{1} + {2} * random.normal(stream) * np.sqrt({0} / 2 / random.gamma(stream, {0} / 2))",
+    "t": "{1} + {2} * random.normal(stream) * np.sqrt({0} / 2 / random.gamma(stream, {0} / 2))",
     "bernoulli": "1.0 * (random.uniform(stream) < {0})",
     "binomial": "1.0 * random.binomial(stream, int({0}), {1})",
     "poisson": "random.poisson(stream, {0})",
     "negative_binomial": "random.poisson(stream, random.gamma(stream, {0}) * (1 - {1}) / {1})",
     "geometric": "1.0 + np.floor(random.exponential(stream) / -np.log1p(-{0}))",
+}
+
+# Samplers that reject until they succeed would never return from these parameters' complements.
+_VALID = {
+    **dict.fromkeys(("gamma", "invgamma", "t", "negative_binomial"), "0 < {0} < inf"),
+    "beta": "0 < {0} < inf and 0 < {1} < inf",
+    "binomial": "0 <= {0} < 1e18 and 0 <= {1} <= 1",
 }
 
 
@@ -230,12 +237,10 @@ class Translator:
                 return self._truth(args[0])
             whole = "int" in op.o_type.dtype and getattr(args[0], "inverse", None) is None
             return self.tape.apply("np.trunc({0})", self._number(args[0])) if whole else args[0]
+        if stable := self._stabilised(name, args):
+            return stable
         if name in _ARITHMETIC or name in _COMPARISONS or name in _LOGIC or name == "Switch":
             return self._named(name, *args)
-        if name == "Log" and (exponents := _exponents(args[0])):
-            return functools.reduce(
-                functools.partial(self.tape.apply, "np.logaddexp({0}, {1})"), exponents
-            )
         function = (getattr(op, "nfunc_spec", None) or ("",))[0]
         template = None
         if function.startswith("scipy.special."):
@@ -244,6 +249,21 @@ class Translator:
             template = f"np.{function}({', '.join(f'{{{i}}}' for i in range(len(args)))})"
         template = template or self._callback(op.impl, len(args), name)
         return self._apply(name, template, args, boolean=name in ("IsNan", "IsInf"))
+
+    def _stabilised(self, name: str, args: Sequence[Any]) -> Term | None:
+        """Rewrite the forms that would lose a tail to rounding, as PyTensor's optimiser does."""
+        inner, apply = args[-1], self.tape.apply
+        template = getattr(inner, "template", "")
+        if name in ("Add", "Sub") and args[0] == 1 and template.startswith("erf("):
+            argument = apply("-{0}", *inner.args) if name == "Add" else inner.args[0]
+            return apply(self.tape.special("erfc", 1) or "", argument)
+        if name == "Log" and template.startswith("erfc("):
+            tail = apply(self.tape.special("log_ndtr", 1) or "", inner.args[0] * -np.sqrt(2))
+            return tail + np.log(2)
+        if name == "Log" and (exponents := _exponents(inner)):
+            total = functools.reduce(functools.partial(apply, "np.logaddexp({0}, {1})"), exponents)
+            return total if isinstance(total, Term) else None
+        return None
 
     def _named(self, name: str, *args: Any) -> Any:
         if name == "Switch":
@@ -290,10 +310,13 @@ class Translator:
             return objects(sum(map(self._number, below), np.float64(0)))
         if op.name not in _DRAWS:
             raise Untranslatable(op.name)
+        template = _DRAWS[op.name]
+        if op.name in _VALID:
+            template += f" if {_VALID[op.name]} else nan"
         if size is not None:
             parameters = [np.broadcast_to(each, tuple(map(int, size))) for each in parameters]
         return self._each(
-            lambda *args: self.tape.apply(_DRAWS[op.name], *map(self._number, args)), *parameters
+            lambda *args: self.tape.apply(template, *map(self._number, args)), *parameters
         )
 
     def _callback(self, function: Any, arguments: int, name: str) -> str:
@@ -302,7 +325,7 @@ class Translator:
         return self.tape.callback(function, arguments)
 
     def _call_back(self, node: Any, args: list[Any]) -> list[Any]:
-        copy = node.clone_with_new_inputs([each.type() for each in node.inputs])
+        copy = node.op.make_node(*(each.type() for each in node.inputs))
         run = pytensor.function(
             copy.inputs, copy.outputs, mode=PLAIN_MODE, on_unused_input="ignore"
         )

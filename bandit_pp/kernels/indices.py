@@ -14,7 +14,7 @@ import numpy as np
 
 from bandit_pp.kernels import random
 from bandit_pp.kernels.belief import fill
-from bandit_pp.kernels.compiler import inline, internal
+from bandit_pp.kernels.compiler import inline, internal, kernel
 from bandit_pp.kernels.simplex import solve
 from bandit_pp.kernels.spending import follow, load_scores, take_best
 from bandit_pp.kernels.state import State
@@ -43,6 +43,18 @@ def every_round(score: Score, budgeted: bool) -> Choose:
         return take_best(state)
 
     return choose
+
+
+@functools.cache
+def score_all(score: Score) -> Callable[[State], None]:
+    """Build a function that only computes every usable arm's score."""
+
+    @kernel
+    def apply(state: State) -> None:
+        for arm in state.usable:
+            state.scores[arm] = score(state, arm, float(state.round), np.log(state.round))
+
+    return apply
 
 
 @internal

@@ -18,6 +18,7 @@ class Ledger(Struct):
     strict: int
     net: IntMatrix  # (arm, resource): cost less the rate.
     scale: Vector  # Turns units into the allocation program's net costs.
+    capital: float  # What a mix tries to keep in hand, on that scale.
     reserve: IntMatrix  # The opening balance, and the opening vault.
     balance: Ints
     vault: Ints

@@ -155,7 +155,8 @@ def _refine(rule: Rule, mark: float, side: int, low: float, high: float) -> None
         mass, moment = left[0] + right[0], left[1] + right[1]
         error = abs(mass - stack[size, 2]) + abs(moment - stack[size, 3])
         relative = error / (mass + moment)
-        noise = before / 4 < relative < max(1e-5, 1e-15 * abs(mark) * np.exp(-low))
+        slight = error < 1e-10 or relative < max(1e-5, 1e-15 * abs(mark) * np.exp(-low))
+        noise = slight and relative > before / 4
         if error > 1e-12 and not noise and high - low > 1e-9:
             rule.count = start
             for ends, sums in (((low, middle), left), ((middle, high), right)):
@@ -229,6 +230,8 @@ def build(rule: Rule, marks: Vector) -> None:
                 if s >= np.log(reach):
                     break
                 s = min(s + 4.0, np.log(reach))
+    if rule.rival:  # A log-ratio near 0 is mostly rounding, which no refinement removes.
+        rule.top_moment = max(rule.top_moment, rule.top_mass - 5.0)
     for i in range(len(marks)):
         mark = marks[i]
         if rule.discrete:

@@ -77,8 +77,17 @@ def _next_double(bitgen):  # type: ignore[no-untyped-def]
 normal: Any = distributions.random_standard_normal
 exponential: Any = distributions.random_standard_exponential
 gamma: Any = distributions.random_standard_gamma
-beta: Any = distributions.random_beta
 binomial: Any = distributions.random_binomial
+
+
+@inline
+def beta(stream: Stream, a: float, b: float) -> float:
+    """Draw from a beta law. Small shapes go through logarithms; numba's own sampler hangs there."""
+    if a >= 1.0 and b >= 1.0:
+        first = gamma(stream, a)
+        return first / (first + gamma(stream, b))
+    log_odds = np.log(gamma(stream, b + 1.0) / gamma(stream, a + 1.0))
+    return 1.0 / (1.0 + np.exp(log_odds + exponential(stream) / a - exponential(stream) / b))
 
 
 @allocating

@@ -60,7 +60,7 @@ def shuffle_program(state: State) -> None:
 def _owed(state: State, row: int) -> float:
     ledger, owed = state.ledger, 0.0
     for resource in range(len(ledger.balance)):
-        held = holding(ledger, resource) * ledger.scale[resource]
+        held = holding(ledger, resource) * ledger.scale[resource] - ledger.capital
         owed += state.program.inverse[row, resource] * held
     return owed
 

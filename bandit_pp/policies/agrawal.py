@@ -8,7 +8,7 @@ from bandit_pp.families.base import Family
 from bandit_pp.families.closed_form import OneParameter
 from bandit_pp.kernels.belief import Belief
 from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.policies.kl_ucb import upper_bound_rules
+from bandit_pp.policies.kl_ucb import upper_bound, upper_bound_rules
 from bandit_pp.problem import Setting
 
 
@@ -25,6 +25,7 @@ class Agrawal(Policy):
     """
 
     needs = ("upper",)
+    index = staticmethod(upper_bound)
 
     def belief(self, family: Family) -> Belief:
         known_spread = isinstance(family, Normal) and "sigma" in family.known

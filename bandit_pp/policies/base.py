@@ -59,6 +59,9 @@ class Policy:
     handles_dependence: ClassVar[bool] = False
     """Whether the rules read the data only through the family's likelihood."""
 
+    index: ClassVar[Any] = None
+    """The compiled score, for rules that take shortcuts around it."""
+
     def __post_init__(self) -> None:
         assumed = self.assume.values() if isinstance(self.assume, Mapping) else [self.assume]
         if self.assume is not None and not all(isinstance(each, Family) for each in assumed):

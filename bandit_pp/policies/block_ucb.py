@@ -10,7 +10,7 @@ from bandit_pp.kernels.simplex import reduced_cost, solve
 from bandit_pp.kernels.state import State, ignore
 from bandit_pp.kernels.thresholds import solve_on_estimates
 from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.policies.kl_ucb import upper_bound_rules
+from bandit_pp.policies.kl_ucb import upper_bound, upper_bound_rules
 from bandit_pp.problem import Setting
 
 _PROMISE = 0  # A slot: the most that inflating each arm could add to the value.
@@ -74,6 +74,7 @@ class BlockUCB(Policy):
 
     needs = ("upper",)
     handles_dependence = True
+    index = staticmethod(upper_bound)
 
     def constants(self, setting: Setting) -> list[float]:
         return [0.0]

@@ -18,8 +18,8 @@ from bandit_pp.problem import Setting
 def _score(state: State, arm: int, t: float, log_t: float) -> float:
     belief, s = state.arms[arm], state.settings
     stakes = t * state.reach[arm] ** s[3] / belief.asked ** s[4]
-    z = np.log1p(stakes * s[0])
-    return belief.upper(s[2] * max(z - s[1] * np.log1p(z), 0.0))
+    z = np.log(stakes * s[0])
+    return belief.upper(s[2] * max(z - s[1] * np.log1p(z), 0.0) if z > 0 else 0.0)
 
 
 @functools.cache
@@ -30,17 +30,17 @@ def _chooser(budgeted: bool) -> indices.Choose:
     def choose(state: State) -> int:
         indices.renew(state)
         find_thresholds(state, budgeted)
-        best, fewest, ties = -1, np.inf, 0
+        played, best, fewest, ties = float(state.round), -1, np.inf, 0
+        for arm in state.usable:
+            if state.memory[SHARE, arm] > 0.0:
+                played = min(played, (state.arms[arm].asked + state.settings[5]) / state.memory[SHARE, arm])
         for arm in state.usable:
             threshold, pulls = state.memory[THRESHOLD, arm], float(state.arms[arm].asked)
             if state.memory[SHARE, arm] > 0.0:
                 if budgeted:
                     continue
                 pulls += state.round  # A leader goes last.
-            elif (
-                ceiling(state, arm) <= threshold
-                or _score(state, arm, state.round, 0.0) <= threshold
-            ):
+            elif ceiling(state, arm) <= threshold or _score(state, arm, played, 0.0) <= threshold:
                 continue
             ties = ties + 1 if pulls == fewest else 1 if pulls < fewest else ties
             if pulls < fewest or (pulls == fewest and random.below(state.stream, ties) == 0):
@@ -61,6 +61,7 @@ class Challenger(Policy):
     c: float = 1.0
     d: float = 1.0
     e: float = 1.0
+    f: float = 0.0
 
     needs = ("upper",)
     handles_dependence = True

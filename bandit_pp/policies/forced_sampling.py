@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from bandit_pp import validation
 from bandit_pp.kernels import random
 from bandit_pp.kernels.blocks import next_in_block, plan_block
@@ -19,6 +21,9 @@ from bandit_pp.problem import Setting
 def _forced(state: State) -> int:
     """The arm whose forced time has come, or one that saves up for it; otherwise -1."""
     count = len(state.usable)
+    if state.counter == 0:  # After a long start, as from a log, the times already past are dropped.
+        turns = int(np.sqrt(state.round / (state.settings[0] * count)))
+        state.counter = count * max(turns - 2, 0)
     turn, place = divmod(state.counter, count)
     if state.round < state.settings[0] * count * (turn + 2) ** 2 + place:
         return -1

@@ -13,7 +13,7 @@ from bandit_pp.problem import Setting
 
 
 @inline
-def _score(state: State, arm: int, t: float, log_t: float) -> float:
+def upper_bound(state: State, arm: int, t: float, log_t: float) -> float:
     level, extra = log_t, state.settings[0]
     if extra > 0.0 and log_t > 1.0:
         level += extra * np.log(log_t)
@@ -22,7 +22,7 @@ def _score(state: State, arm: int, t: float, log_t: float) -> float:
 
 def upper_bound_rules(setting: Setting) -> Rules:
     """Play the upper bounds at level log t + c log log t, where c is the first constant."""
-    return indices.under_ceilings(_score, setting.budget is not None), indices.lift_ceiling
+    return indices.under_ceilings(upper_bound, setting.budget is not None), indices.lift_ceiling
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class KLUCB(Policy):
 
     needs = ("upper",)
     handles_dependence = True
+    index = staticmethod(upper_bound)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -46,6 +46,7 @@ class LikelihoodUCB(Policy):
 
     needs = ("upper",)
     handles_dependence = True
+    index = staticmethod(_score)
 
     def belief(self, family: Family) -> Belief:
         return require_candidates(family).belief(self.needs)

@@ -84,6 +84,11 @@ class Budget:
         amounts.flags.writeable = False
         return amounts
 
+    @property
+    def by_position(self) -> bool:
+        """Whether any costs are a list, and so depend on the order of the arms."""
+        return any(isinstance(row, list) for row in self._costs.values())
+
     def costs_of(self, arms: Sequence[Name]) -> Floats:
         """The costs as an array of shape (arm, resource)."""
         columns = []

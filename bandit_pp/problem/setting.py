@@ -18,6 +18,8 @@ from bandit_pp.problem.funding import LONGEST_TOUR, Funding, Ints, Shortfall, pl
 from bandit_pp.problem.units import in_units
 
 MOST_ARMS = 20_000
+# With several resources, a mix that spent everything would often find none of its arms payable.
+_CAPITAL = 2.0
 
 
 def named(items: Any, kind: type, remedy: str) -> dict[Name, Any]:
@@ -139,6 +141,7 @@ class Setting:
         return Ledger(
             strict=self.strict,
             net=self.units.net,
+            capital=_CAPITAL * (self.strict and size > 1),
             scale=1 / self.units.size,
             reserve=np.array([balances, vaults], np.int64),
             balance=zeros(size, dtype=np.int64),

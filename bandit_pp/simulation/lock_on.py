@@ -21,6 +21,7 @@ from bandit_pp.families.base import Arm, spell
 from bandit_pp.kernels import lock_on
 from bandit_pp.kernels.control import Control
 from bandit_pp.simulation.study import resolve_seed
+from bandit_pp.theory.divergence import chernoff_rate
 from bandit_pp.theory.tails import experiment, separable
 
 LONGEST_EXPECTED = 1e6
@@ -92,6 +93,7 @@ def lock_on_times(
     max_steps = validation.count(
         "max_steps", math.ceil(default) if max_steps is None else max_steps
     )
+    decay = chernoff_rate(arm)
     kinds = {"lock_on_time": np.int64, "censored": bool, "steps": np.int64, "ville_bound": float}
     plan = Plan(
         leading=("run",),
@@ -104,6 +106,8 @@ def lock_on_times(
             seed=seed,
             tolerance=tolerance,
             max_steps=max_steps,
+            chernoff_rate=float(decay),
+            chernoff_rate_error=decay.standard_error,
         ),
         fill=functools.partial(_fill, arm, seed, tolerance, max_steps),
         work=1,

@@ -67,7 +67,7 @@ def constant_terms(solved: geometry.Survey, kl_inf: Floats) -> Floats:
             weights = np.where(counted & (kl_inf > 0), 1 / kl_inf, 0.0)
             geometry.costliest_gaps(simplex.program(solved.net[0]), solved, weights, gaps)
         terms = np.where(counted, np.where(kl_inf > 0, gaps / kl_inf, np.inf), 0.0)
-    return np.where(np.isnan(solved.gaps), np.nan, terms)
+    return np.where(np.isnan(kl_inf), np.nan, terms)
 
 
 def _standard_error(

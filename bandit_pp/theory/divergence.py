@@ -12,7 +12,7 @@ from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import EPSILON, Arm, Family
 from bandit_pp.families.closed_form import Case, ClosedForm
 from bandit_pp.families.finite import Finite, unrestricted
-from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum
+from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum, computed
 
 
 def require_arm(name: str, value: Any) -> Arm:
@@ -28,7 +28,7 @@ def _share_formulas(one: Family, other: Family) -> bool:
 
 
 def _estimate(value: float) -> Estimate:
-    return Estimate(value, getattr(value, "standard_error", 0.0))
+    return Estimate(computed(value), getattr(value, "standard_error", 0.0))
 
 
 def kl(truth: Arm, rival: Arm) -> Estimate:
@@ -52,7 +52,7 @@ def kl(truth: Arm, rival: Arm) -> Estimate:
             f"There is no divergence rate from {own} to {other}. Write both in one family; an "
             "independent law is a Markov chain whose rows are equal."
         )
-    return Estimate(
+    return _estimate(
         own.from_model().measure(truth.values).kl(other.from_model().measure(rival.values))
     )
 
@@ -77,6 +77,19 @@ def chernoff_power(
     return min(((power, moment(power)) for power in powers), key=lambda pair: pair[1])
 
 
+def _nearest_rivals(family: Finite, truth: Any) -> list[Any]:
+    """Those that may have the least Chernoff rate, which is 1 to 2 times the rate at s = 1/2."""
+    rivals = family.rivals(truth)
+    if rivals and isinstance(family.kl(truth, rivals[0]), Estimate):  # Each would be simulated.
+        return sorted(rivals, key=lambda rival: family.kl(truth, rival))[:4]
+    halfway = [-family.log_affinity(truth, rival, 0.5) for rival in rivals]
+    if len(rivals) < 2:
+        return rivals
+    ceiling = -chernoff_power(family, truth, rivals[halfway.index(min(halfway))])[1]
+    limit = max(ceiling, min(halfway))
+    return [rival for rival, rate in zip(rivals, halfway, strict=True) if rate <= limit]
+
+
 def chernoff_rate(truth: Arm, rival: Arm | None = None) -> Estimate:
     r"""Return the rate at which the chance of preferring a rival to the truth decays.
 
@@ -95,7 +108,7 @@ def chernoff_rate(truth: Arm, rival: Arm | None = None) -> Estimate:
             raise Unsupported(f"{truth} and {rival} are of different families. Write both in one.")
         rivals = [rival.values]
     elif isinstance(family, Finite):
-        rivals = family.rivals(truth.values)
+        rivals = _nearest_rivals(family, truth.values)
     else:
         raise InputError(f"{truth} has no candidates. Give a rival, or use .restricted_to(...).")
     least = max((chernoff_power(family, truth.values, r)[1] for r in rivals), default=-math.inf)

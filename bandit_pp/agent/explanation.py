@@ -1,0 +1,61 @@
+"""Why an agent chose an arm."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bandit_pp.display import Printable
+from bandit_pp.kernels import events, indices
+from bandit_pp.kernels import state as steps
+from bandit_pp.kernels.state import State
+from bandit_pp.policies import Policy
+from bandit_pp.problem import Setting
+from bandit_pp.problem.budget import Name
+
+_REASONS = {
+    steps.OPENING: "some arm still lacks its first observations",
+    steps.BEST: "it has the best score",
+    steps.MIX: "it is next in the best mix at the scores, given the balance",
+    steps.SAVING: "it saves up for an arm that the balance does not cover yet",
+    steps.EXPLORING: "it has been tried too little to rule it out",
+    steps.FORCED: "its forced time has come",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation(Printable):
+    """A choice, and what the agent knew when it made it."""
+
+    arm: Name
+    reason: str
+    table: pd.DataFrame
+    """By arm: ``pulls`` observed, ``pending`` outcomes, the ``estimate`` of the mean, the policy's
+    ``score``, and under a budget the ``share`` of the mix and whether the arm was ``payable``."""
+
+    def headline(self) -> str:
+        return f"Chose {self.arm!r}, because {self.reason}."
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table
+
+
+def explain(state: State, policy: Policy, setting: Setting, arm: int) -> Explanation:
+    """Make a choice again, from the state just before it, and lay out its grounds."""
+    state.scores[:] = np.nan
+    events.consider(state)
+    if policy.index is not None and not state.opening:  # Shortcuts leave most scores uncomputed.
+        indices.score_all(policy.index)(state)
+    columns = {
+        "pulls": [belief.pulls for belief in state.arms],
+        "pending": [belief.asked - belief.pulls for belief in state.arms],
+        "estimate": [belief.estimate if belief.pulls else np.nan for belief in state.arms],
+        "score": np.array(state.scores),
+    }
+    if setting.budget:
+        shares = np.zeros(len(state.program.scores))
+        shares[state.program.basis] = state.program.inverse[:, -1]
+        columns["share"] = shares[: len(state.arms)] + (np.nan if state.opening else 0)
+        columns["payable"] = [events.can_pay(state, each) for each in range(len(state.arms))]
+    table = pd.DataFrame(columns, pd.Index(setting.names, name="arm"))
+    return Explanation(setting.names[arm], _REASONS[state.reason], table)

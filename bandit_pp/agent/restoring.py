@@ -1,0 +1,45 @@
+"""Rebuild a saved agent's setting and policy from plain data."""
+
+import json
+from typing import Any
+
+from bandit_pp import policies
+from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.families.descriptions import family_from
+from bandit_pp.policies import Policy
+from bandit_pp.problem import Budget, Setting
+
+
+def _without_code(description: Any) -> Any:
+    """Digests of code change with Python and PyMC, so they cannot decide whether a file opens."""
+    return json.loads(json.dumps(description), object_hook=lambda d: d | {k: "" for k in ("digest", "model") if isinstance(d.get(k), str)})
+
+
+def _setting(description: Any) -> Setting:
+    budget = description["budget"] and Budget(**description["budget"])
+    return Setting([(arm["name"], family_from(arm)) for arm in description["arms"]], budget)
+
+
+def _policy(description: Any) -> Policy:
+    fields = dict(description)
+    name, assume = fields.pop("policy"), fields.pop("assume")
+    if name not in policies.__all__ or any(isinstance(value, dict) for value in fields.values()):
+        raise Unsupported(f"{name} has your own functions in it, and files hold no code")
+    if isinstance(assume, list):
+        assume = {arm: family_from(family) for arm, family in assume}
+    elif assume is not None:
+        assume = family_from(assume)
+    return getattr(policies, name)(**fields, assume=assume)
+
+
+def restore(argument: str, saved: str, given: Any) -> Any:
+    """The saved ``setting`` or ``policy``, or the given one if it is the same."""
+    description = json.loads(saved)
+    if given is None:
+        try:
+            return (_setting if argument == "setting" else _policy)(description)
+        except Unsupported as error:
+            raise InputError(f"{error}. Pass it again: Agent.load(path, {argument}=...).") from None
+    if not hasattr(given, "describe") or _without_code(given.describe()) != _without_code(description):
+        raise InputError(f"{argument} is {given!r}, but the agent was saved with {saved[:400]}. Pass that one.")
+    return given

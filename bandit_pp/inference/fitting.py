@@ -1,0 +1,192 @@
+"""Fit each arm's family to a log, and push the draws through the bound."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.random import Generator
+
+from bandit_pp import validation
+from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.execution import provenance
+from bandit_pp.execution.run import require_memory
+from bandit_pp.families.base import Family, Floats, Parameters, frozen, member, spell
+from bandit_pp.families.declaration import Declaration
+from bandit_pp.families.finite import Finite
+from bandit_pp.inference.exact import candidate_probabilities, draw_exactly
+from bandit_pp.inference.logs import read_log
+from bandit_pp.inference.results import Fit
+from bandit_pp.inference.samples import Sample, split
+from bandit_pp.problem import Bandit, Budget, Setting
+from bandit_pp.theory import batch
+
+_CHAINS = 4
+
+
+@dataclass(frozen=True)
+class _Posterior:
+    draws: dict[str, Any]
+    centre: Parameters
+    probabilities: Floats | None = None
+    diagnostics: dict[str, float] = field(default_factory=dict)
+
+
+def _posterior(family: Family, sample: Sample, size: int, rng: Generator) -> _Posterior:
+    if isinstance(family, Finite):
+        probabilities = candidate_probabilities(family, sample)
+        drawn = rng.choice(len(probabilities), size, p=probabilities)
+        draws = {name: _stacked([each[name] for each in family.members])[drawn] for name in family.unknown}
+        return _Posterior(draws, family.candidates[probabilities.argmax()], probabilities)
+    diagnostics: dict[str, float] = {}
+    if not family.unknown:
+        draws = {}
+    elif hasattr(family, "declaration"):
+        from bandit_pp.inference.sampler import sample_posterior
+
+        draws, diagnostics = sample_posterior(family, sample, size, rng)  # type: ignore[arg-type]
+    else:
+        draws = draw_exactly(family, sample, size, rng)
+    # A vector's mean keeps its constraints, such as a sum of 1; its medians would not.
+    centre = {k: frozen(np.median(v) if v.ndim == 1 else v.mean(axis=0)) for k, v in draws.items()}
+    return _Posterior(draws, centre, None, diagnostics)
+
+
+def _stacked(values: list[Any]) -> Any:
+    """An array of candidates' values; of tuples, where they differ in length as ARMA orders do."""
+    if len(set(map(np.shape, values))) == 1:
+        return np.array(values)
+    return np.fromiter(values, object, len(values))
+
+
+def _families(log: pd.DataFrame, family: Any) -> dict[str, Family]:
+    names = list(log["arm"].cat.categories)
+    given = {str(k): v for k, v in family.items()} if isinstance(family, Mapping) else dict.fromkeys(names, family)
+    if given.keys() != set(names):
+        raise InputError(f"family names {list(given)}, but the log's arms are {names}. Give one family for each.")
+    return {k: v() if isinstance(v, Declaration) else v for k, v in given.items()}
+
+
+def _budget(log: pd.DataFrame, budget: Budget | None, per_round: Any, ordered: bool) -> Budget | None:
+    names = list(log["arm"].cat.categories)
+    if per_round is None:
+        if isinstance(budget, Budget) and budget.by_position and not ordered and names != sorted(names):
+            raise InputError(
+                f"costs is a list, but the log's arms have no clear order: they first appear as "
+                f"{names}. Give costs by name, as in {{{names[0]!r}: 1, ...}}."
+            )
+        return budget
+    columns = [name for name in log if name.partition(":")[0] == "cost"]
+    if budget is not None or not columns:
+        raise InputError("per_round takes the costs from the log's cost column. Give that column and no budget, or a budget alone.")
+    return Budget(costs_in(log), per_round)
+
+
+def costs_in(log: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """Each arm's mean cost per pull, by resource."""
+    costs = {}
+    for column in (name for name in log if name.partition(":")[0] == "cost"):
+        weights = log["count"] if "count" in log else pd.Series(1, log.index)
+        least = log[column].groupby(log["arm"], observed=True).transform("min")  # Keeps a fixed cost exact.
+        extra = ((log[column] - least) * weights).groupby(log["arm"], observed=True).sum()
+        mean = least.groupby(log["arm"], observed=True).first() + extra / weights.groupby(log["arm"], observed=True).sum()
+        costs[column.removeprefix("cost:")] = mean.to_dict()
+    return costs
+
+
+def _by_arm(names: list[str], arrays: Mapping[str, Any], dims: tuple[str, ...], name: str) -> xr.DataArray:
+    """Stack the arms' arrays along ``arm``, after ``dims``, with NaN where one has no entry."""
+    shapes = [np.shape(each) for each in arrays.values()]
+    table = np.full((len(names), *np.max(shapes, axis=0)), np.nan)
+    for arm, values in arrays.items():
+        table[(names.index(arm), *map(slice, np.shape(values)))] = values
+    extra = tuple(f"{name}_dim_{i}" for i in range(table.ndim - 1 - len(dims)))
+    return xr.DataArray(table, {"arm": names}, ("arm", *dims, *extra)).transpose(*dims, ...)
+
+
+def _tree(setting: Setting, samples: Mapping[str, Sample], found: Mapping[str, _Posterior], bound: Mapping[str, Any]) -> xr.DataTree:
+    names, size = list(found), len(bound["value"])
+    coords = {"chain": np.arange(_CHAINS), "draw": np.arange(size // _CHAINS), "arm": names}
+
+    def chains(values: Floats) -> Floats:
+        return values.reshape(_CHAINS, -1, *values.shape[1:])
+
+    parameters: dict[str, dict[str, Floats]] = {}
+    for arm, each in found.items():
+        for name, values in each.draws.items():
+            if values.dtype != object:
+                # One name may be a number in one family and a vector in another.
+                other = next(iter(parameters.get(name, {arm: chains(values)}).values()))
+                parameters.setdefault(name if other.ndim == values.ndim + 1 else f"{name}_{arm}", {})[arm] = chains(values)
+    results = {k: (("chain", "draw", *batch.VARIABLES[k][0]), chains(v)) for k, v in bound.items() if k != "feasible"}
+    groups = {
+        "posterior": xr.Dataset({k: _by_arm(names, v, ("chain", "draw"), k) for k, v in parameters.items()}, coords),
+        "bound": xr.Dataset(results, coords | {"resource": list(setting.resources)}),
+        "constant_data": xr.Dataset({"pulls": ("arm", [int(samples[arm].size) for arm in names])}, {"arm": names}),
+    }
+    if exact := {arm: each.probabilities for arm, each in found.items() if each.probabilities is not None}:
+        groups["candidates"] = _by_arm(names, exact, ("candidate",), "").T.to_dataset(name="probability")
+    if checked := {arm: each.diagnostics for arm, each in found.items() if each.diagnostics}:
+        groups["diagnostics"] = pd.DataFrame(checked).T.reindex(names).rename_axis("arm").to_xarray()
+    return xr.DataTree.from_dict(groups)
+
+
+def fit(
+    log: Any,
+    family: Family | Mapping[str, Family],
+    budget: Budget | None = None,
+    *,
+    per_round: Any = None,
+    draws: int = 4000,
+    searched_draws: int = 200,
+    prob: float = 0.95,
+    seed: int | None = None,
+) -> Fit:
+    """Fit a family to each arm of a log, and find the posterior of the best mix and of M.
+
+    The prior is that of the family's PyMC model. Built-in families and finite candidates have
+    exact posteriors. A declared family is sampled by PyMC, and a sample that fails its diagnostics
+    is refused.
+
+    Parameters
+    ----------
+    log
+        A DataFrame or a path, as :func:`read_log` takes them.
+    family
+        One family for all arms, or families by arm name.
+    budget
+        The budget, with its costs by arm name.
+    per_round
+        In place of a budget, the rate for the costs in the log.
+    draws
+        Posterior draws, rounded up to four equal chains.
+    searched_draws
+        Where K needs a search, it and M are computed for this many of the draws, and NaN elsewhere.
+    prob
+        The probability of the reported intervals.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> log = pd.DataFrame({"arm": ["a", "b"], "successes": [30, 60], "count": [100, 100]})
+    >>> bp.fit(log, bp.families.Bernoulli(), seed=1).recommended_shares.values
+    array([0., 1.])
+    """
+    size = -(-validation.count("draws", draws, 100) // _CHAINS) * _CHAINS
+    searched = validation.count("searched_draws", searched_draws)
+    prob, seed, log = validation.number("prob", prob, 0, 1, closed=False), validation.seed(seed), read_log(log)
+    by_arm = _families(log, family)
+    setting = Setting(by_arm, _budget(log, budget, per_round, isinstance(family, Mapping)))
+    require_memory(120 * size * len(by_arm), "Ask for fewer draws.")
+    samples, streams = split(log, by_arm), np.random.default_rng(seed).spawn(len(by_arm))
+    found = {k: _posterior(f, samples[k], size, rng) for (k, f), rng in zip(by_arm.items(), streams, strict=True)}
+    members = [{**by_arm[name].known, **each.draws} for name, each in found.items()]
+    members = [{k: each[k] for k in (*f.parameters, *f.known)} for f, each in zip(setting.families, members, strict=True)]
+    net = (setting.units.net / setting.units.per_one)[None]
+    bound = batch.bounds(setting.families, members, net, size, searched)
+    tree = _tree(setting, samples, found, bound)
+    tree.attrs.update(provenance("fit", setting=setting.describe(), seed=seed))
+    bandit = Bandit({name: by_arm[name].at(**each.centre) for name, each in found.items()}, setting.budget)
+    return Fit(tree, bandit, prob)

@@ -1,0 +1,59 @@
+"""A log, checked against its families and split by arm."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bandit_pp.errors import InputError
+from bandit_pp.families.base import Family, Floats
+from bandit_pp.inference.logs import locate
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One arm's observations in their own order, each with the number of pulls that gave it."""
+
+    name: str
+    values: Floats
+    counts: Floats | None
+
+    @property
+    def size(self) -> float:
+        """The number of pulls."""
+        return len(self.values) if self.counts is None else float(self.counts.sum())
+
+    def total(self, values: Floats) -> float:
+        """Sum one number for each observation over all pulls."""
+        return float(values.sum() if self.counts is None else self.counts @ values)
+
+    def distinct(self) -> tuple[Floats, Floats]:
+        """The distinct observations, and how many pulls gave each."""
+        places, values = pd.factorize(self.values)
+        return values, np.bincount(places, self.counts).astype(float)
+
+
+def split(log: pd.DataFrame, families: Mapping[str, Family]) -> dict[str, Sample]:
+    """Split a log that ``read_log`` returned. An impossible reward is reported with its row."""
+    names, codes = log["arm"].cat.categories, log["arm"].cat.codes.to_numpy()
+    order = np.argsort(codes, kind="stable")
+    edges = np.searchsorted(codes[order], np.arange(len(names) + 1).astype(np.result_type(codes, np.int16)))
+    rewards = log["reward"].to_numpy()
+    counts = log["count"].to_numpy(float) if "count" in log else None
+    samples = {}
+    for name, start, stop in zip(names, edges, edges[1:], strict=False):
+        family, rows = families[name], order[start:stop]
+        sample = samples[name] = Sample(name, rewards[rows], None if counts is None else counts[rows])
+        if (wrong := family.impossible(sample.values)).any():
+            row = int(rows[wrong.argmax()])
+            raise InputError(
+                f"The reward on {locate(log, row)} is {rewards[row]:g}, but arm {name!r} is "
+                f"{family}, whose reward is {family.support}. Correct it, or choose another family."
+            )
+        if family.dependent and sample.size > len(rows):
+            raise InputError(
+                f"Arm {name!r} has aggregated counts, but {family} needs the order of its "
+                "observations. Give one row for each pull."
+            )
+    return samples

@@ -1,0 +1,86 @@
+"""Plots of simulated policies."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from bandit_pp import validation
+from bandit_pp.errors import InputError
+from bandit_pp.plots.canvas import INK, axes, colour, legend, short
+from bandit_pp.summaries.reading import at_time, by_policy, loss_name
+from bandit_pp.theory.bound import Bound
+
+
+def regret(
+    runs: xr.Dataset,
+    bound: Bound | None = None,
+    *,
+    variable: str | None = None,
+    prob: float = 0.8,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot mean regret against log time, with a band for the middle ``prob`` of the runs.
+
+    With a ``bound``, M log n is drawn too. Only its slope is promised, and only in the limit.
+    Under the average rule the default ``variable`` is the optimality effect.
+
+    >>> problem = bp.Bandit([bp.families.Bernoulli().at(p=p) for p in (0.3, 0.5)])
+    >>> bp.plots.regret(bp.simulate(problem, seed=1), bound=bp.lower_bound(problem)).get_xscale()
+    'log'
+    """
+    variable, prob = variable or loss_name(runs), validation.number("prob", prob, 0, 1)
+    values = by_policy(runs, variable).transpose("policy", "run", "time")
+    ax = axes(ax, "round n", f"{variable.replace('_', ' ')} (mean, and middle {prob:.0%} of runs)")
+    times, entries = values["time"].values, {}
+    for i, (label, paths) in enumerate(zip(values["policy"].values, values.values, strict=True)):
+        ax.fill_between(times, *np.quantile(paths, [(1 - prob) / 2, (1 + prob) / 2], axis=0), color=colour(i), alpha=0.15, lw=0)
+        (entries[label],) = ax.plot(times, paths.mean(axis=0), color=colour(i), lw=1.8)
+    if bound is not None and np.isfinite(bound.constant):
+        low, high = ax.get_ylim()
+        line = bound.constant * np.log(times)
+        (entries[f"M log n, M = {bound.constant:.4g}"],) = ax.plot(times, line, "--", color=INK, lw=1.2)
+        if line[-1] > 2.5 * high > 0:  # Keep the policies readable under a far higher asymptote.
+            ax.set_ylim(low, 2.5 * high)
+    elif bound is not None:
+        (entries["M is infinite"],) = ax.plot([], [], " ")
+    ax.set_xscale("log")
+    legend(ax, entries)
+    return ax
+
+
+def regret_tails(runs: xr.Dataset, *, time: int | None = None, ax: Axes | None = None) -> Axes:
+    """Plot the share of runs whose regret reaches each value, on a log scale. Dots mark means.
+
+    >>> problem = bp.Bandit([bp.families.Bernoulli().at(p=p) for p in (0.3, 0.5)])
+    >>> bp.plots.regret_tails(bp.simulate(problem, seed=1)).get_yscale()
+    'log'
+    """
+    values = at_time(by_policy(runs, loss_name(runs)), time).transpose("policy", "run")
+    ax = axes(ax, f"{loss_name(runs).replace('_', ' ')} (dot: mean)", "share of runs at or above")
+    entries = {}
+    for i, (label, losses) in enumerate(zip(values["policy"].values, values.values, strict=True)):
+        above = np.arange(len(losses), 0, -1) / len(losses)
+        (entries[label],) = ax.step(np.sort(losses), above, where="pre", color=colour(i))
+        ax.plot(losses.mean(), max((losses >= losses.mean()).mean(), above[-1]), "o", color=colour(i))
+    ax.set_yscale("log")
+    legend(ax, entries)
+    return ax
+
+
+def local_times(runs: xr.Dataset, policy: str | None = None, *, ax: Axes | None = None) -> Axes:
+    """Plot each arm's mean number of pulls against the round, for one policy (by default the first).
+
+    >>> problem = bp.Bandit([bp.families.Bernoulli().at(p=p) for p in (0.3, 0.5)])
+    >>> len(bp.plots.local_times(bp.simulate(problem, seed=1)).lines)
+    2
+    """
+    pulls = by_policy(runs, "pulls")
+    labels = pulls["policy"].values.tolist()
+    if policy is not None and policy not in labels:
+        raise InputError(f"policy is {policy!r}. Choose from {labels}.")
+    mean = pulls.sel(policy=policy or labels[0]).mean("run").transpose("arm", "time")
+    ax = axes(ax, "round n", "mean pulls so far")
+    ax.set_title(short(policy or labels[0]), parse_math=False, fontsize="medium")
+    lines = [ax.loglog(mean["time"], np.where(row > 0, row, np.nan), color=colour(i))[0] for i, row in enumerate(mean.values)]
+    legend(ax, dict(zip(mean["arm"].values, lines, strict=True)))
+    return ax
