@@ -52,7 +52,9 @@ def write(path: str | os.PathLike[str], history: History, **records: Any) -> Non
     """Replace the file at ``path`` in one step."""
     columns, attrs = history.arrays(), provenance("agent", **records)
     attrs["checksum"] = _checksum(columns, attrs)
-    events = xr.Dataset({k: ("event", v) for k, v in zip(_COLUMNS, columns, strict=True)}, attrs=attrs)
+    events = xr.Dataset(
+        {k: ("event", v) for k, v in zip(_COLUMNS, columns, strict=True)}, attrs=attrs
+    )
     with replacing(path) as draft:
         events.to_netcdf(draft, engine="h5netcdf")
 
@@ -60,7 +62,9 @@ def write(path: str | os.PathLike[str], history: History, **records: Any) -> Non
 def read(path: str | os.PathLike[str]) -> tuple[History, dict[str, Any]]:
     """Read a saved agent's events and attributes."""
     if not Path(path).is_file():
-        raise InputError(f"path is {str(path)!r}, which is no file. Give one that Agent.save wrote.")
+        raise InputError(
+            f"path is {str(path)!r}, which is no file. Give one that Agent.save wrote."
+        )
     broken = InputError(
         f"{path} is truncated, damaged, or not a saved agent. Give a whole file that Agent.save wrote."
     )
@@ -73,7 +77,9 @@ def read(path: str | os.PathLike[str]) -> tuple[History, dict[str, Any]]:
     except Exception:  # HDF5 reports damage through many kinds of error.
         raise broken from None
     if version > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade bandit_pp.")
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade bandit_pp."
+        )
     if kind != "agent" or not whole:
         raise broken
     history = History()

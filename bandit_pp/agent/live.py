@@ -50,10 +50,18 @@ class Agent:
     """
 
     def __init__(
-        self, policy: Policy | None, setting: Setting, *, seed: int | None = None, run: int = 0, log: Any = None
+        self,
+        policy: Policy | None,
+        setting: Setting,
+        *,
+        seed: int | None = None,
+        run: int = 0,
+        log: Any = None,
     ) -> None:
         if not isinstance(setting, Setting):
-            raise InputError(f"setting is a {type(setting).__name__}. Give bandit.setting, or bp.Setting(families, budget).")
+            raise InputError(
+                f"setting is a {type(setting).__name__}. Give bandit.setting, or bp.Setting(families, budget)."
+            )
         if policy is not None and not isinstance(policy, Policy):
             raise InputError(f"policy is {policy!r}. Give one such as bp.policies.Thompson().")
         self.policy, self.setting = policy or recommended(setting), setting
@@ -82,20 +90,36 @@ class Agent:
 
         log, positions = read_log(log), {str(name): i for i, name in enumerate(self.setting.names)}
         if strange := [name for name in log["arm"].cat.categories if name not in positions]:
-            raise InputError(f"The log has the arm {strange[0]!r}, but the setting has {list(positions)}. Use the same names.")
+            raise InputError(
+                f"The log has the arm {strange[0]!r}, but the setting has {list(positions)}. Use the same names."
+            )
         samples = split(log, {name: self._families[i] for name, i in positions.items()})
         if sum(sample.size for sample in samples.values()) > MOST_LOGGED_PULLS:
-            raise InputError(f"The log has over {MOST_LOGGED_PULLS:,} pulls. Start from a part of it.")
+            raise InputError(
+                f"The log has over {MOST_LOGGED_PULLS:,} pulls. Start from a part of it."
+            )
         for name, sample in samples.items():
-            values, counts = sample.values, np.ones(len(sample.values)) if sample.counts is None else sample.counts
-            if isinstance(self._beliefs[positions[name]], Curve):  # Its grid expects no sorted data.
+            values, counts = (
+                sample.values,
+                np.ones(len(sample.values)) if sample.counts is None else sample.counts,
+            )
+            if isinstance(
+                self._beliefs[positions[name]], Curve
+            ):  # Its grid expects no sorted data.
                 values = np.random.default_rng(0).permutation(np.repeat(values, counts.astype(int)))
                 counts = np.ones(len(values))
-            self._history.extend(np.full(len(values), events.OUTSIDE), np.full(len(values), positions[name]), values, counts)
+            self._history.extend(
+                np.full(len(values), events.OUTSIDE),
+                np.full(len(values), positions[name]),
+                values,
+                counts,
+            )
         self._restore()
         for name, belief in zip(self.setting.names, self._beliefs, strict=True):
             if isinstance(belief, Candidates) and belief.skipped:
-                raise InputError(f"No candidate can give all the logged rewards of {name!r}. Add one, or correct the log.")
+                raise InputError(
+                    f"No candidate can give all the logged rewards of {name!r}. Add one, or correct the log."
+                )
 
     def ask(self) -> Name:
         """Return the name of the arm to pull next, and charge its costs."""
@@ -117,15 +141,27 @@ class Agent:
         observations in their own order, and the observation itself, not a prediction error.
         """
         index = self.setting.index(arm)
-        value = reward if type(reward) is float and math.isfinite(reward) else validation.number("reward", reward)
+        value = (
+            reward
+            if type(reward) is float and math.isfinite(reward)
+            else validation.number("reward", reward)
+        )
         family, possible = self._families[index], self._possible[index]
         if value not in possible:
             if family.impossible(np.array([value]))[0]:
-                raise InputError(f"reward is {reward!r}, but arm {arm!r} is {family}. Give {family.support}.")
+                raise InputError(
+                    f"reward is {reward!r}, but arm {arm!r} is {family}. Give {family.support}."
+                )
             if len(possible) < 64:
                 possible.add(value)
         with self._lock:
-            kind = events.OUTSIDE if not charge else events.TOLD if self._pending[index] else events.UNASKED
+            kind = (
+                events.OUTSIDE
+                if not charge
+                else events.TOLD
+                if self._pending[index]
+                else events.UNASKED
+            )
             if kind == events.UNASKED and not events.can_pay(self._state, index):
                 raise InfeasibleBudget(
                     f"The agent did not ask for {arm!r}, and the balance, {self.balance}, cannot pay "
@@ -134,7 +170,9 @@ class Agent:
             try:
                 events.record(self._state, kind, index, value)
                 if isinstance(belief := self._beliefs[index], Candidates) and belief.skipped:
-                    raise InputError(f"reward is {reward!r}, which no remaining candidate of {arm!r} can give. Check it, or add a candidate.")
+                    raise InputError(
+                        f"reward is {reward!r}, which no remaining candidate of {arm!r} can give. Check it, or add a candidate."
+                    )
             except BaseException:
                 self._restore()
                 raise
@@ -152,7 +190,10 @@ class Agent:
     @property
     def pulls(self) -> dict[Name, int]:
         """How many outcomes of each arm are known."""
-        return {name: belief.pulls for name, belief in zip(self.setting.names, self._beliefs, strict=True)}
+        return {
+            name: belief.pulls
+            for name, belief in zip(self.setting.names, self._beliefs, strict=True)
+        }
 
     @property
     def pending(self) -> dict[Name, int]:
@@ -171,7 +212,9 @@ class Agent:
         """Every known outcome, in the form that :func:`fit` takes."""
         kinds, arms, values, counts = self._history.arrays()
         told, names = kinds != events.ASKED, np.array(list(map(str, self.setting.names)), object)
-        return pd.DataFrame({"arm": names[arms[told]], "reward": values[told], "count": counts[told]})
+        return pd.DataFrame(
+            {"arm": names[arms[told]], "reward": values[told], "count": counts[told]}
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the agent to a netCDF file, atomically. The file holds data and no code."""
@@ -180,18 +223,29 @@ class Agent:
             history.write(path, self._history, seed=self.seed, run=self.run, **records)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, policy: Policy | None = None, setting: Setting | None = None) -> "Agent":
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        policy: Policy | None = None,
+        setting: Setting | None = None,
+    ) -> "Agent":
         """Read a saved agent, which goes on exactly as if it had never stopped.
 
         Pass the ``policy`` or the ``setting`` again if it has your own code in it.
         """
         saved, attrs = history.read(path)
-        rules, arms = restore("policy", attrs["policy"], policy), restore("setting", attrs["setting"], setting)
+        rules, arms = (
+            restore("policy", attrs["policy"], policy),
+            restore("setting", attrs["setting"], setting),
+        )
         agent = cls(rules, arms, seed=int(attrs["seed"]), run=int(attrs["run"]))
         agent._history = saved
         same_release = attrs["versions"] == provenance("agent")["versions"]
         if agent._restore() and same_release and (policy or setting):
-            raise InputError(f"The given policy and setting do not repeat the choices in {path}. Pass the code that it was saved with.")
+            raise InputError(
+                f"The given policy and setting do not repeat the choices in {path}. Pass the code that it was saved with."
+            )
         return agent
 
     def __repr__(self) -> str:

@@ -14,7 +14,9 @@ def family_from(description: Mapping[str, Any]) -> Family:
     if "model" in description or name not in families.__all__:
         raise Unsupported(f"{name} is a declared family, and files hold no code")
     family = getattr(families, name)(**description["known"])
-    return family.restricted_to(description["candidates"]) if "candidates" in description else family
+    return (
+        family.restricted_to(description["candidates"]) if "candidates" in description else family
+    )
 
 
 def arm_from(description: Mapping[str, Any]) -> Arm:

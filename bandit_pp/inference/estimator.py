@@ -41,7 +41,9 @@ def estimate(family: Family | Arm, series: ArrayLike) -> xr.Dataset:
     require_memory(16 * size[0] * size[1], "Use a shorter series or fewer candidates.")
     relative, best, ties = np.empty(size), np.empty(size[0], np.int64), np.empty(size[0], np.int64)
     strange = np.flatnonzero(finite.impossible(observations))
-    stuck = strange[0] if len(strange) else trace(finite.belief(()), observations, relative, best, ties)
+    stuck = (
+        strange[0] if len(strange) else trace(finite.belief(()), observations, relative, best, ties)
+    )
     if stuck >= 0:
         raise InputError(
             f"series[{stuck}] is {observations[stuck]:g}, which no remaining candidate can give. "
@@ -62,4 +64,8 @@ def estimate(family: Family | Arm, series: ArrayLike) -> xr.Dataset:
     if truth is not None:
         variables["wrong"], attrs["truth"] = ("n", (best != truth) | (ties > 1)), truth
     labels = "candidate", list(map(spell, finite.candidates))
-    return xr.Dataset(variables, {"n": np.arange(1, size[0] + 1), "candidate": range(size[1]), "label": labels}, attrs)
+    return xr.Dataset(
+        variables,
+        {"n": np.arange(1, size[0] + 1), "candidate": range(size[1]), "label": labels},
+        attrs,
+    )

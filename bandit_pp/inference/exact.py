@@ -21,7 +21,9 @@ Draws = dict[str, Floats]
 @functools.singledispatch
 def draw_exactly(family: Family, sample: Sample, size: int, rng: Generator) -> Draws:
     """Draw the unknown parameters from their posterior."""
-    raise Unsupported(f"{family} has no prior to fit. List its candidates with .restricted_to(...).")
+    raise Unsupported(
+        f"{family} has no prior to fit. List its candidates with .restricted_to(...)."
+    )
 
 
 @draw_exactly.register
@@ -42,7 +44,9 @@ def _exponential(family: families.Exponential, sample: Sample, size: int, rng: G
 
 @draw_exactly.register
 def _categorical(family: families.Categorical, sample: Sample, size: int, rng: Generator) -> Draws:
-    counts = np.bincount(family.order[family.positions(sample.values)], sample.counts, len(family.levels))
+    counts = np.bincount(
+        family.order[family.positions(sample.values)], sample.counts, len(family.levels)
+    )
     return {"p": rng.dirichlet(1 + counts, size)}
 
 
@@ -58,7 +62,13 @@ def _degrees_of_freedom(family: Family, sample: Sample, varies: bool) -> float:
 
 
 def _location_and_scale(
-    family: Family, centre: Any, weight: Any, squares: Any, degrees: float, size: int, rng: Generator
+    family: Family,
+    centre: Any,
+    weight: Any,
+    squares: Any,
+    degrees: float,
+    size: int,
+    rng: Generator,
 ) -> Draws:
     sigma = family.known.get("sigma") or np.sqrt(squares / rng.chisquare(degrees, size))
     draws = {"mu": centre + sigma / np.sqrt(weight) * rng.standard_normal(size), "sigma": sigma}
@@ -132,7 +142,9 @@ def _chain(family: families.MarkovChain, sample: Sample, size: int, rng: Generat
 
 def candidate_probabilities(family: Finite, sample: Sample) -> Floats:
     """The posterior of candidates that were equally likely."""
-    values, counts = (sample.values, np.ones(len(sample.values))) if family.dependent else sample.distinct()
+    values, counts = (
+        (sample.values, np.ones(len(sample.values))) if family.dependent else sample.distinct()
+    )
     laws, terms, totals = family.weigher(family.members), np.empty(len(values)), []
     for member in range(len(family.members)):
         weigh_into(laws, member, values, terms)

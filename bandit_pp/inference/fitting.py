@@ -10,10 +10,10 @@ import xarray as xr
 from numpy.random import Generator
 
 from bandit_pp import validation
-from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.errors import InputError
 from bandit_pp.execution import provenance
 from bandit_pp.execution.run import require_memory
-from bandit_pp.families.base import Family, Floats, Parameters, frozen, member, spell
+from bandit_pp.families.base import Family, Floats, Parameters, frozen
 from bandit_pp.families.declaration import Declaration
 from bandit_pp.families.finite import Finite
 from bandit_pp.inference.exact import candidate_probabilities, draw_exactly
@@ -38,7 +38,10 @@ def _posterior(family: Family, sample: Sample, size: int, rng: Generator) -> _Po
     if isinstance(family, Finite):
         probabilities = candidate_probabilities(family, sample)
         drawn = rng.choice(len(probabilities), size, p=probabilities)
-        draws = {name: _stacked([each[name] for each in family.members])[drawn] for name in family.unknown}
+        draws = {
+            name: _stacked([each[name] for each in family.members])[drawn]
+            for name in family.unknown
+        }
         return _Posterior(draws, family.candidates[probabilities.argmax()], probabilities)
     diagnostics: dict[str, float] = {}
     if not family.unknown:
@@ -63,16 +66,29 @@ def _stacked(values: list[Any]) -> Any:
 
 def _families(log: pd.DataFrame, family: Any) -> dict[str, Family]:
     names = list(log["arm"].cat.categories)
-    given = {str(k): v for k, v in family.items()} if isinstance(family, Mapping) else dict.fromkeys(names, family)
+    given = (
+        {str(k): v for k, v in family.items()}
+        if isinstance(family, Mapping)
+        else dict.fromkeys(names, family)
+    )
     if given.keys() != set(names):
-        raise InputError(f"family names {list(given)}, but the log's arms are {names}. Give one family for each.")
+        raise InputError(
+            f"family names {list(given)}, but the log's arms are {names}. Give one family for each."
+        )
     return {k: v() if isinstance(v, Declaration) else v for k, v in given.items()}
 
 
-def _budget(log: pd.DataFrame, budget: Budget | None, per_round: Any, ordered: bool) -> Budget | None:
+def _budget(
+    log: pd.DataFrame, budget: Budget | None, per_round: Any, ordered: bool
+) -> Budget | None:
     names = list(log["arm"].cat.categories)
     if per_round is None:
-        if isinstance(budget, Budget) and budget.by_position and not ordered and names != sorted(names):
+        if (
+            isinstance(budget, Budget)
+            and budget.by_position
+            and not ordered
+            and names != sorted(names)
+        ):
             raise InputError(
                 f"costs is a list, but the log's arms have no clear order: they first appear as "
                 f"{names}. Give costs by name, as in {{{names[0]!r}: 1, ...}}."
@@ -80,7 +96,9 @@ def _budget(log: pd.DataFrame, budget: Budget | None, per_round: Any, ordered: b
         return budget
     columns = [name for name in log if name.partition(":")[0] == "cost"]
     if budget is not None or not columns:
-        raise InputError("per_round takes the costs from the log's cost column. Give that column and no budget, or a budget alone.")
+        raise InputError(
+            "per_round takes the costs from the log's cost column. Give that column and no budget, or a budget alone."
+        )
     return Budget(costs_in(log), per_round)
 
 
@@ -89,14 +107,21 @@ def costs_in(log: pd.DataFrame) -> dict[str, dict[str, float]]:
     costs = {}
     for column in (name for name in log if name.partition(":")[0] == "cost"):
         weights = log["count"] if "count" in log else pd.Series(1, log.index)
-        least = log[column].groupby(log["arm"], observed=True).transform("min")  # Keeps a fixed cost exact.
+        least = (
+            log[column].groupby(log["arm"], observed=True).transform("min")
+        )  # Keeps a fixed cost exact.
         extra = ((log[column] - least) * weights).groupby(log["arm"], observed=True).sum()
-        mean = least.groupby(log["arm"], observed=True).first() + extra / weights.groupby(log["arm"], observed=True).sum()
+        mean = (
+            least.groupby(log["arm"], observed=True).first()
+            + extra / weights.groupby(log["arm"], observed=True).sum()
+        )
         costs[column.removeprefix("cost:")] = mean.to_dict()
     return costs
 
 
-def _by_arm(names: list[str], arrays: Mapping[str, Any], dims: tuple[str, ...], name: str) -> xr.DataArray:
+def _by_arm(
+    names: list[str], arrays: Mapping[str, Any], dims: tuple[str, ...], name: str
+) -> xr.DataArray:
     """Stack the arms' arrays along ``arm``, after ``dims``, with NaN where one has no entry."""
     shapes = [np.shape(each) for each in arrays.values()]
     table = np.full((len(names), *np.max(shapes, axis=0)), np.nan)
@@ -106,12 +131,17 @@ def _by_arm(names: list[str], arrays: Mapping[str, Any], dims: tuple[str, ...], 
     return xr.DataArray(table, {"arm": names}, ("arm", *dims, *extra)).transpose(*dims, ...)
 
 
-def _tree(setting: Setting, samples: Mapping[str, Sample], found: Mapping[str, _Posterior], bound: Mapping[str, Any]) -> xr.DataTree:
+def _tree(
+    setting: Setting,
+    samples: Mapping[str, Sample],
+    found: Mapping[str, _Posterior],
+    bound: Mapping[str, Any],
+) -> xr.DataTree:
     names, size = list(found), len(bound["value"])
     coords = {"chain": np.arange(_CHAINS), "draw": np.arange(size // _CHAINS), "arm": names}
 
     def chains(values: Floats) -> Floats:
-        return values.reshape(_CHAINS, -1, *values.shape[1:])
+        return values.reshape(_CHAINS, size // _CHAINS, *values.shape[1:])
 
     parameters: dict[str, dict[str, Floats]] = {}
     for arm, each in found.items():
@@ -119,17 +149,33 @@ def _tree(setting: Setting, samples: Mapping[str, Sample], found: Mapping[str, _
             if values.dtype != object:
                 # One name may be a number in one family and a vector in another.
                 other = next(iter(parameters.get(name, {arm: chains(values)}).values()))
-                parameters.setdefault(name if other.ndim == values.ndim + 1 else f"{name}_{arm}", {})[arm] = chains(values)
-    results = {k: (("chain", "draw", *batch.VARIABLES[k][0]), chains(v)) for k, v in bound.items() if k != "feasible"}
-    groups = {
-        "posterior": xr.Dataset({k: _by_arm(names, v, ("chain", "draw"), k) for k, v in parameters.items()}, coords),
-        "bound": xr.Dataset(results, coords | {"resource": list(setting.resources)}),
-        "constant_data": xr.Dataset({"pulls": ("arm", [int(samples[arm].size) for arm in names])}, {"arm": names}),
+                parameters.setdefault(
+                    name if other.ndim == values.ndim + 1 else f"{name}_{arm}", {}
+                )[arm] = chains(values)
+    results = {
+        k: (("chain", "draw", *batch.VARIABLES[k][0]), chains(v))
+        for k, v in bound.items()
+        if k != "feasible"
     }
-    if exact := {arm: each.probabilities for arm, each in found.items() if each.probabilities is not None}:
-        groups["candidates"] = _by_arm(names, exact, ("candidate",), "").T.to_dataset(name="probability")
+    groups = {
+        "posterior": xr.Dataset(
+            {k: _by_arm(names, v, ("chain", "draw"), k) for k, v in parameters.items()}, coords
+        ),
+        "bound": xr.Dataset(results, coords | {"resource": list(setting.resources)}),
+        "constant_data": xr.Dataset(
+            {"pulls": ("arm", [int(samples[arm].size) for arm in names])}, {"arm": names}
+        ),
+    }
+    if exact := {
+        arm: each.probabilities for arm, each in found.items() if each.probabilities is not None
+    }:
+        groups["candidates"] = _by_arm(names, exact, ("candidate",), "").T.to_dataset(
+            name="probability"
+        )
     if checked := {arm: each.diagnostics for arm, each in found.items() if each.diagnostics}:
-        groups["diagnostics"] = pd.DataFrame(checked).T.reindex(names).rename_axis("arm").to_xarray()
+        groups["diagnostics"] = (
+            pd.DataFrame(checked).T.reindex(names).rename_axis("arm").to_xarray()
+        )
     return xr.DataTree.from_dict(groups)
 
 
@@ -176,17 +222,29 @@ def fit(
     """
     size = -(-validation.count("draws", draws, 100) // _CHAINS) * _CHAINS
     searched = validation.count("searched_draws", searched_draws)
-    prob, seed, log = validation.number("prob", prob, 0, 1, closed=False), validation.seed(seed), read_log(log)
+    prob, seed, log = (
+        validation.number("prob", prob, 0, 1, closed=False),
+        validation.seed(seed),
+        read_log(log),
+    )
     by_arm = _families(log, family)
     setting = Setting(by_arm, _budget(log, budget, per_round, isinstance(family, Mapping)))
     require_memory(120 * size * len(by_arm), "Ask for fewer draws.")
     samples, streams = split(log, by_arm), np.random.default_rng(seed).spawn(len(by_arm))
-    found = {k: _posterior(f, samples[k], size, rng) for (k, f), rng in zip(by_arm.items(), streams, strict=True)}
+    found = {
+        k: _posterior(f, samples[k], size, rng)
+        for (k, f), rng in zip(by_arm.items(), streams, strict=True)
+    }
     members = [{**by_arm[name].known, **each.draws} for name, each in found.items()]
-    members = [{k: each[k] for k in (*f.parameters, *f.known)} for f, each in zip(setting.families, members, strict=True)]
+    members = [
+        {k: each[k] for k in (*f.parameters, *f.known)}
+        for f, each in zip(setting.families, members, strict=True)
+    ]
     net = (setting.units.net / setting.units.per_one)[None]
     bound = batch.bounds(setting.families, members, net, size, searched)
     tree = _tree(setting, samples, found, bound)
     tree.attrs.update(provenance("fit", setting=setting.describe(), seed=seed))
-    bandit = Bandit({name: by_arm[name].at(**each.centre) for name, each in found.items()}, setting.budget)
+    bandit = Bandit(
+        {name: by_arm[name].at(**each.centre) for name, each in found.items()}, setting.budget
+    )
     return Fit(tree, bandit, prob)

@@ -79,7 +79,11 @@ class Fit(Printable):
         return pd.DataFrame.from_dict(rows, orient="index", columns=["median", "low", "high"])
 
     def headline(self) -> str:
-        names = {"z": "Best mean reward z", "recommended mix": "Recommended mix", "M": "Regret constant M"}
+        names = {
+            "z": "Best mean reward z",
+            "recommended mix": "Recommended mix",
+            "M": "Regret constant M",
+        }
         rows = self.summary().map(figure)
         return "\n".join(
             f"{name} = {rows.at[key, 'median']} ({self.prob:.0%} interval {rows.at[key, 'low']} to {rows.at[key, 'high']})"

@@ -42,14 +42,30 @@ def _mode_and_scales(family: Declared, sample: Sample) -> tuple[Floats, Floats]:
     point = min((coordinates.of(member) for member in tabulation.probes(family)), key=loss)
     for reach in (1.0, 0.1):
         simplex = point + np.vstack([0 * point, reach * np.eye(len(point))])
-        options = {"initial_simplex": simplex, "xatol": np.inf, "fatol": 1e-3, "maxfev": 2000 * len(point)}
+        options = {
+            "initial_simplex": simplex,
+            "xatol": np.inf,
+            "fatol": 1e-3,
+            "maxfev": 2000 * len(point),
+        }
         point = minimize(loss, point, method="Nelder-Mead", options=options).x
     if (least := loss(point)) == 1e300:
-        raise ModelError(f"No member of {family} was found that can give all the rewards of arm {sample.name!r}. Check the log and the priors.")
+        raise ModelError(
+            f"No member of {family} was found that can give all the rewards of arm {sample.name!r}. Check the log and the priors."
+        )
     scales = []
     for axis in np.eye(len(point)):
         steps = (2.0**k for k in range(-45, 45))
-        scales.append(next((s for s in steps if min(loss(point + s * axis), loss(point - s * axis)) > least + 0.5), 1.0))
+        scales.append(
+            next(
+                (
+                    s
+                    for s in steps
+                    if min(loss(point + s * axis), loss(point - s * axis)) > least + 0.5
+                ),
+                1.0,
+            )
+        )
     return point, np.array(scales)
 
 
@@ -58,8 +74,12 @@ def _log_posterior(family: Declared, sample: Sample, point: Any) -> Any:
 
     def log_density(step: Any, observed: Floats, previous: Floats | None = None) -> Any:
         value = step.type()
-        data = {value: observed.astype(step.dtype)} | ({} if previous is None else {graph.previous: previous})
-        return vectorize_graph(graph.derive("logp", step, value), {k: pytensor.shared(v) for k, v in data.items()})
+        data = {value: observed.astype(step.dtype)} | (
+            {} if previous is None else {graph.previous: previous}
+        )
+        return vectorize_graph(
+            graph.derive("logp", step, value), {k: pytensor.shared(v) for k, v in data.items()}
+        )
 
     if family.dependent:
         total = log_density(graph.observation(first=True), values[:1]).sum()
@@ -69,7 +89,9 @@ def _log_posterior(family: Declared, sample: Sample, point: Any) -> Any:
     return family.coordinates.with_prior(total, family.known, point)
 
 
-def sample_posterior(family: Declared, sample: Sample, size: int, rng: Generator) -> tuple[dict[str, Floats], dict[str, float]]:
+def sample_posterior(
+    family: Declared, sample: Sample, size: int, rng: Generator
+) -> tuple[dict[str, Floats], dict[str, float]]:
     """Draws of the unknown parameters, chain after chain, and the sampler's diagnostics."""
     with np.errstate(all="ignore"):
         mode, scales = _mode_and_scales(family, sample)
@@ -100,11 +122,20 @@ def sample_posterior(family: Declared, sample: Sample, size: int, rng: Generator
                 found = np.array(trace.get_values("steps", combine=False))
                 diagnostics = {
                     "r_hat": float(np.max(array_stats.rhat(found, chain_axis=0, draw_axis=1))),
-                    "effective_draws": float(np.min(array_stats.ess(found, chain_axis=0, draw_axis=1))),
-                    "divergences": float(trace.get_sampler_stats("diverging").sum()) if smooth else 0.0,
+                    "effective_draws": float(
+                        np.min(array_stats.ess(found, chain_axis=0, draw_axis=1))
+                    ),
+                    "divergences": float(trace.get_sampler_stats("diverging").sum())
+                    if smooth
+                    else 0.0,
                 }
-                converged = diagnostics["r_hat"] < _LARGEST_R_HAT and diagnostics["effective_draws"] > _SMALLEST_ESS
-                if converged and diagnostics["divergences"] <= found[..., 0].size // 2000 * (thin > 1):
+                converged = (
+                    diagnostics["r_hat"] < _LARGEST_R_HAT
+                    and diagnostics["effective_draws"] > _SMALLEST_ESS
+                )
+                if converged and diagnostics["divergences"] <= found[..., 0].size // 2000 * (
+                    thin > 1
+                ):
                     break
             else:
                 raise ModelError(
@@ -113,6 +144,8 @@ def sample_posterior(family: Declared, sample: Sample, size: int, rng: Generator
                 )
         finally:
             logger.setLevel(level)
-    kept = found[:, np.linspace(0, found.shape[1] - 1, size // CHAINS).astype(int)].reshape(size, -1)
+    kept = found[:, np.linspace(0, found.shape[1] - 1, size // CHAINS).astype(int)].reshape(
+        size, -1
+    )
     drawn = [family.coordinates.member(family.known, mode + scales * each) for each in kept]
     return {name: np.array([each[name] for each in drawn]) for name in family.unknown}, diagnostics

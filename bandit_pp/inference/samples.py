@@ -38,13 +38,17 @@ def split(log: pd.DataFrame, families: Mapping[str, Family]) -> dict[str, Sample
     """Split a log that ``read_log`` returned. An impossible reward is reported with its row."""
     names, codes = log["arm"].cat.categories, log["arm"].cat.codes.to_numpy()
     order = np.argsort(codes, kind="stable")
-    edges = np.searchsorted(codes[order], np.arange(len(names) + 1).astype(np.result_type(codes, np.int16)))
+    edges = np.searchsorted(
+        codes[order], np.arange(len(names) + 1).astype(np.result_type(codes, np.int16))
+    )
     rewards = log["reward"].to_numpy()
     counts = log["count"].to_numpy(float) if "count" in log else None
     samples = {}
     for name, start, stop in zip(names, edges, edges[1:], strict=False):
         family, rows = families[name], order[start:stop]
-        sample = samples[name] = Sample(name, rewards[rows], None if counts is None else counts[rows])
+        sample = samples[name] = Sample(
+            name, rewards[rows], None if counts is None else counts[rows]
+        )
         if (wrong := family.impossible(sample.values)).any():
             row = int(rows[wrong.argmax()])
             raise InputError(

@@ -115,14 +115,16 @@ def _interpolate(curve: Curve, position: float) -> float:
         low -= 1
     while high < POINTS - 1 and values[high + 1] > -np.inf:
         high += 1
-    start = max(low, min(int(position) - 1, high - 3))
+    start, stride = max(low, min(int(position) - 1, high - 3)), 1
     total, stop = 0.0, min(start + 4, high + 1)
-    for i in range(start, stop):
+    if not 0 <= position <= POINTS - 1:  # Beyond the grid, a parabola across all of it.
+        start, stride, stop = low, max((high - low) // 2, 1), high + 1
+    for i in range(start, stop, stride):
         term = values[i] - values[curve.best]
-        for k in range(start, stop):
+        for k in range(start, stop, stride):
             term *= (position - k) / (i - k) if k != i else 1.0
         total += term
-    below = min(int(position), POINTS - 2)
+    below = min(max(int(position), 0), POINTS - 2)
     nearby = max(values[below], values[below + 1]) - values[curve.best]
     return min(total, nearby + 1.0 + 0.5 * abs(nearby) * (nearby > -_DEPTH))  # No wild overshoot.
 
@@ -175,6 +177,15 @@ def _match_mean(curve: Curve) -> float:
     )
 
 
+@inline
+def _drifted(curve: Curve) -> bool:
+    """Whether the peak has reached the grid's end, as data from outside the model can make it."""
+    right = curve.left + curve.step * POINTS
+    if curve.best == POINTS - 1:
+        return right < curve.knots[len(curve.knots) - 1]
+    return curve.best == 0 and curve.left > curve.knots[0]
+
+
 @internal
 def _settle(curve: Curve) -> None:
     """Widen or narrow the grid until the plausible values fill half of it or more."""
@@ -190,6 +201,9 @@ def _settle(curve: Curve) -> None:
         elif open_left or open_right:
             start = left - 3 * width if open_left else left + max(first - 1, 0) * step
             _regrid(curve, start, left + (4 * width if open_right else (last + 1) * step))
+        elif not free and attempt == 0 and _drifted(curve):
+            shift = (curve.best - POINTS // 2) * step
+            _regrid(curve, left + shift, left + shift + width)
         elif last - first < POINTS // 2 - 4 and step > 1e-14 * abs(left):
             _regrid(curve, left + max(first - 2, 0) * step, left + min(last + 2, POINTS - 1) * step)
         else:
@@ -222,7 +236,7 @@ def learn(curve: Curve, x: float) -> None:
             _fit_slopes(curve)
         _add(curve, x)
         _locate(curve)
-    if curve.pulls <= STORED or curve.last - curve.first < POINTS // 2 - 4:
+    if curve.pulls <= STORED or curve.last - curve.first < POINTS // 2 - 4 or _drifted(curve):
         _settle(curve)
     values, best, shift = curve.values, curve.best, 0.0
     curve.peak, curve.cumulative = values[best], 0

@@ -24,7 +24,10 @@ def _upper_hull(costs: Floats, means: Floats) -> Floats:
     for point in np.column_stack([costs, means])[np.lexsort((-means, costs))]:
         if corners and point[1] <= corners[-1][1]:
             continue
-        while len(corners) > 1 and np.linalg.det([corners[-1] - corners[-2], point - corners[-2]]) >= 0:
+        while (
+            len(corners) > 1
+            and np.linalg.det([corners[-1] - corners[-2], point - corners[-2]]) >= 0
+        ):
             corners.pop()
         corners.append(point)
     return np.array(corners)
@@ -37,7 +40,11 @@ def _name_points(ax: Axes, names: Any, x: Floats, y: Floats) -> None:
     across, up = ax.transLimits.transform(np.column_stack([x, y])).T
     placed: list[tuple[float, float, float]] = []
     for i in np.argsort(-up) if len(names) <= MOST_LABELS else ():
-        side, width, height = (1 if across[i] < 0.75 else -1), 0.012 * len(short(names[i])) + 0.02, up[i] - 0.03
+        side, width, height = (
+            (1 if across[i] < 0.75 else -1),
+            0.012 * len(short(names[i])) + 0.02,
+            up[i] - 0.03,
+        )
         left = across[i] - width * (side < 0)
         for other_left, other_right, other_height in placed:
             if left < other_right and other_left < left + width and height > other_height - 0.045:
@@ -45,7 +52,15 @@ def _name_points(ax: Axes, names: Any, x: Floats, y: Floats) -> None:
         placed.append((left, left + width, height))
         place = across[i] + 0.012 * side, height
         align = {"ha": "left" if side > 0 else "right", "va": "center"}
-        ax.annotate(short(names[i]), (x[i], y[i]), place, textcoords="axes fraction", fontsize="small", parse_math=False, **align)
+        ax.annotate(
+            short(names[i]),
+            (x[i], y[i]),
+            place,
+            textcoords="axes fraction",
+            fontsize="small",
+            parse_math=False,
+            **align,
+        )
 
 
 def hull(bound: Bound | Bandit, resource: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -68,23 +83,43 @@ def hull(bound: Bound | Bandit, resource: str | None = None, *, ax: Axes | None 
         others = best.prices.values * (np.arange(len(setting.resources)) != shown)
         costs, rate = setting.costs[:, shown], setting.per_round[shown]
         means = means - (setting.costs - setting.per_round) @ others
-        ax = axes(ax, f"{setting.resources[shown]} per pull", "mean reward" + ", net of other resources" * bool(others.any()))
+        ax = axes(
+            ax,
+            f"{setting.resources[shown]} per pull",
+            "mean reward" + ", net of other resources" * bool(others.any()),
+        )
         corners = _upper_hull(costs, means)
         corners = np.vstack([corners, [max(costs.max(), rate), corners[-1, 1]]])
         (entries["best mean at each rate"],) = ax.plot(*corners.T, color=FAINT, lw=1.5)
         entries[f"budget: {rate:g} a round"] = ax.axvline(rate, color=INK, ls="--", lw=1)
-        (entries[f"z = {best.value:.4g}"],) = ax.plot(rate, best.value, "*", color=INK, ms=12, zorder=4)
+        (entries[f"z = {best.value:.4g}"],) = ax.plot(
+            rate, best.value, "*", color=INK, ms=12, zorder=4
+        )
     else:
         costs, ax = np.arange(len(means), dtype=float), axes(ax, "arm", "mean reward")
         ax.set_xticks([])
         entries[f"z = {best.value:.4g}"] = ax.axhline(best.value, color=FAINT, lw=1.5)
     gaps, played = bound.gaps.values, best.shares.values > 0
     if (lacking := (gaps > 0) & (gaps < np.inf)).any():
-        entries["gap"] = ax.vlines(costs[lacking], means[lacking], (means + gaps)[lacking], color=colour(1), lw=2)
-    groups = {"in the best mix": (played, "o", colour(0)), "left out": (~played & (gaps < np.inf), "o", "white"), "never affordable": (gaps == np.inf, "X", "white")}
+        entries["gap"] = ax.vlines(
+            costs[lacking], means[lacking], (means + gaps)[lacking], color=colour(1), lw=2
+        )
+    groups = {
+        "in the best mix": (played, "o", colour(0)),
+        "left out": (~played & (gaps < np.inf), "o", "white"),
+        "never affordable": (gaps == np.inf, "X", "white"),
+    }
     for label, (members, marker, face) in groups.items():
         if members.any():
-            entries[label] = ax.scatter(costs[members], means[members], 45, face, marker=marker, edgecolors=colour(0), zorder=3)
+            entries[label] = ax.scatter(
+                costs[members],
+                means[members],
+                45,
+                face,
+                marker=marker,
+                edgecolors=colour(0),
+                zorder=3,
+            )
     _name_points(ax, setting.names, costs, means)
     legend(ax, entries, loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=3)
     return ax
@@ -97,7 +132,9 @@ def _swept(sweep: xr.Dataset, variable: str, count: int) -> tuple[xr.DataArray, 
             f"The sweep runs over {list(basis.dims)}. Use sweep_lines for one dimension and "
             "sweep_map for two, and .sel(...) to drop the rest."
         )
-    return basis.sortby(list(basis.dims)), values.sortby(list(basis.dims)).transpose(*basis.dims, ...)
+    return basis.sortby(list(basis.dims)), values.sortby(list(basis.dims)).transpose(
+        *basis.dims, ...
+    )
 
 
 def _spans_decades(values: Floats) -> bool:
@@ -124,9 +161,19 @@ def sweep_lines(sweep: xr.Dataset, variable: str = "constant", *, ax: Axes | Non
         if values.ndim > 1:
             entries[values[values.dims[1]].values[i]] = line
     for change in changes:
-        entries["basis changes"] = ax.axvline((x[change - 1] + x[change]) / 2, color=FAINT, ls=":", lw=1)
+        entries["basis changes"] = ax.axvline(
+            (x[change - 1] + x[change]) / 2, color=FAINT, ls=":", lw=1
+        )
     if (endless := np.isinf(table).any(axis=1)).any():
-        (entries["infinite"],) = ax.plot(x[endless], 0 * x[endless] + 1, "^", color=INK, ms=4, transform=ax.get_xaxis_transform(), clip_on=False)
+        (entries["infinite"],) = ax.plot(
+            x[endless],
+            0 * x[endless] + 1,
+            "^",
+            color=INK,
+            ms=4,
+            transform=ax.get_xaxis_transform(),
+            clip_on=False,
+        )
     if _spans_decades(table):
         ax.set_yscale("symlog", linthresh=np.median(table[(table > 0) & (table < np.inf)]) / 3)
         ax.set_ylim(bottom=0)
@@ -136,7 +183,13 @@ def sweep_lines(sweep: xr.Dataset, variable: str = "constant", *, ax: Axes | Non
 
 def _edges(centres: Floats) -> Floats:
     middles = (centres[1:] + centres[:-1]) / 2 if len(centres) > 1 else centres + 0.5
-    return np.concatenate([[2 * centres[0] - middles[0]], middles[: len(centres) - 1], [2 * centres[-1] - middles[-1] + (len(centres) == 1)]])
+    return np.concatenate(
+        [
+            [2 * centres[0] - middles[0]],
+            middles[: len(centres) - 1],
+            [2 * centres[-1] - middles[-1] + (len(centres) == 1)],
+        ]
+    )
 
 
 def sweep_map(sweep: xr.Dataset, variable: str = "constant", *, ax: Axes | None = None) -> Axes:
@@ -154,19 +207,35 @@ def sweep_map(sweep: xr.Dataset, variable: str = "constant", *, ax: Axes | None 
 
     basis, values = _swept(sweep, variable, 2)
     if values.ndim > 2:
-        raise InputError(f"{variable!r} also runs over {values.dims[2]!r}. Choose one with .sel({values.dims[2]}=...).")
+        raise InputError(
+            f"{variable!r} also runs over {values.dims[2]!r}. Choose one with .sel({values.dims[2]}=...)."
+        )
     ax, table = axes(ax, *basis.dims), values.values.astype(float)
     x, y = (_edges(basis[dim].values) for dim in basis.dims)
     finite, norm = table[np.isfinite(table)], None
     if _spans_decades(table):
         norm = LogNorm(*np.quantile(finite[finite > 0], [0, 0.99]))
-        table = np.where(table == 0, finite[finite > 0].min() / 10, np.minimum(table, np.where(np.isinf(table), np.inf, norm.vmax)))
+        table = np.where(
+            table == 0,
+            finite[finite > 0].min() / 10,
+            np.minimum(table, np.where(np.isinf(table), np.inf, norm.vmax)),
+        )
     shades = colormaps["viridis"].with_extremes(under="#cccccc")
     mesh = ax.pcolormesh(x, y, np.ma.masked_invalid(table.T), cmap=shades, norm=norm)
-    ax.pcolormesh(x, y, np.ma.masked_where(~np.isinf(table.T), 0 * np.isinf(table.T)), cmap="autumn")
-    ax.figure.colorbar(mesh, ax=ax, label=_TITLES.get(variable, variable), extend="both" if norm else "neither")
-    borders = [[(x[i + 1], y[j]), (x[i + 1], y[j + 1])] for i, j in np.argwhere(np.diff(basis.values, axis=0))]
-    borders += [[(x[i], y[j + 1]), (x[i + 1], y[j + 1])] for i, j in np.argwhere(np.diff(basis.values, axis=1))]
+    ax.pcolormesh(
+        x, y, np.ma.masked_where(~np.isinf(table.T), 0 * np.isinf(table.T)), cmap="autumn"
+    )
+    ax.figure.colorbar(
+        mesh, ax=ax, label=_TITLES.get(variable, variable), extend="both" if norm else "neither"
+    )
+    borders = [
+        [(x[i + 1], y[j]), (x[i + 1], y[j + 1])]
+        for i, j in np.argwhere(np.diff(basis.values, axis=0))
+    ]
+    borders += [
+        [(x[i], y[j + 1]), (x[i + 1], y[j + 1])]
+        for i, j in np.argwhere(np.diff(basis.values, axis=1))
+    ]
     ax.add_collection(LineCollection(borders, colors="white", linewidths=1))
     ax.set_title("white borders: the optimal basis changes", fontsize="small")
     return ax

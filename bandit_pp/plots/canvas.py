@@ -8,7 +8,18 @@ from matplotlib.axes import Axes
 INK, FAINT = "#222222", "#8a8a8a"
 SIZE = 7.2, 4.2
 MOST_LABELS = 20
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6A3D9A", "#7F7F7F", "#8C564B", "#BCBD22")
+_COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#6A3D9A",
+    "#7F7F7F",
+    "#8C564B",
+    "#BCBD22",
+)
 
 
 def colour(index: int) -> str:
@@ -38,5 +49,7 @@ def legend(ax: Axes, entries: Mapping[Any, Any], **options: Any) -> None:
     if 0 < len(entries) <= MOST_LABELS:
         blanks = [" "] * len(entries)  # matplotlib would hide a label that starts with "_".
         options = {"frameon": False, "fontsize": "small"} | options
-        for text, label in zip(ax.legend(entries.values(), blanks, **options).get_texts(), entries, strict=True):
+        for text, label in zip(
+            ax.legend(entries.values(), blanks, **options).get_texts(), entries, strict=True
+        ):
             text.set(text=short(label), parse_math=False)

@@ -32,7 +32,13 @@ def lock_on_histogram(times: xr.Dataset, *, bins: int = 50, ax: Axes | None = No
     values, censored = _times(times)
     ax, width = axes(ax, "lock-on time N", "runs"), values.max() // bins + 1
     edges = np.arange(0, values.max() + width + 1, width) - 0.5
-    bars = ax.hist([values[~censored], values[censored]], edges, stacked=True, color=[colour(0), colour(1)], rwidth=0.92)[2]  # type: ignore[arg-type]
+    bars = ax.hist(
+        [values[~censored], values[censored]],
+        edges,
+        stacked=True,
+        color=[colour(0), colour(1)],
+        rwidth=0.92,
+    )[2]  # type: ignore[arg-type]
     if censored.any():
         legend(ax, dict(zip(("finished", "censored: N is at least this"), bars, strict=True)))  # type: ignore[arg-type]
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -53,14 +59,20 @@ def lock_on_survival(times: xr.Dataset, arm: Arm | None = None, *, ax: Axes | No
     n = np.unique(np.linspace(1, max(values.max(), 2), 400).astype(int))
     worst = np.where(censored, np.inf, values)
     least, most = (1 - np.searchsorted(np.sort(v), n) / len(v) for v in (values, worst))
-    entries = {"simulated": ax.step(n, np.where(least > 0, least, np.nan), where="pre", color=colour(0))[0]}
+    entries = {
+        "simulated": ax.step(n, np.where(least > 0, least, np.nan), where="pre", color=colour(0))[0]
+    }
     if censored.any():
-        entries["left open by censoring"] = ax.fill_between(n, least, most, color=colour(1), alpha=0.2)  # type: ignore[assignment]
+        entries["left open by censoring"] = ax.fill_between(
+            n, least, most, color=colour(1), alpha=0.2
+        )  # type: ignore[assignment]
     with contextlib.suppress(Unsupported):
         arm = arm or arm_from(json.loads(times.attrs["arm"]))
     if arm is not None:
         sparse = np.unique(np.append(n[::16], n[-1]))
-        (entries["bound"],) = ax.plot(sparse, lock_on_tail_bound(arm, sparse), "--", color=INK, lw=1.2)
+        (entries["bound"],) = ax.plot(
+            sparse, lock_on_tail_bound(arm, sparse), "--", color=INK, lw=1.2
+        )
     ax.set_ylim(0.5 / len(values), 1.2)
     ax.set_yscale("log")
     legend(ax, entries)
@@ -79,7 +91,13 @@ def estimate_paths(paths: xr.Dataset | Sequence[xr.Dataset], *, ax: Axes | None 
     ax = axes(ax, "observations n", "estimate")
     for i, path in enumerate(listed):
         offset = 0.3 * ((i + 0.5) / len(listed) - 0.5)  # So that equal paths stay visible.
-        ax.step(path["n"], require(path, "estimate", "bp.estimate") + offset, where="post", color=colour(i), lw=1)
+        ax.step(
+            path["n"],
+            require(path, "estimate", "bp.estimate") + offset,
+            where="post",
+            color=colour(i),
+            lw=1,
+        )
     if listed and len(labels := listed[0]["label"].values) <= MOST_LABELS:
         truth = listed[0].attrs.get("truth")
         names = [short(label) + "\n(truth)" * (i == truth) for i, label in enumerate(labels)]

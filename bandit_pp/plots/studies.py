@@ -33,12 +33,20 @@ def regret(
     ax = axes(ax, "round n", f"{variable.replace('_', ' ')} (mean, and middle {prob:.0%} of runs)")
     times, entries = values["time"].values, {}
     for i, (label, paths) in enumerate(zip(values["policy"].values, values.values, strict=True)):
-        ax.fill_between(times, *np.quantile(paths, [(1 - prob) / 2, (1 + prob) / 2], axis=0), color=colour(i), alpha=0.15, lw=0)
+        ax.fill_between(
+            times,
+            *np.quantile(paths, [(1 - prob) / 2, (1 + prob) / 2], axis=0),
+            color=colour(i),
+            alpha=0.15,
+            lw=0,
+        )
         (entries[label],) = ax.plot(times, paths.mean(axis=0), color=colour(i), lw=1.8)
     if bound is not None and np.isfinite(bound.constant):
         low, high = ax.get_ylim()
         line = bound.constant * np.log(times)
-        (entries[f"M log n, M = {bound.constant:.4g}"],) = ax.plot(times, line, "--", color=INK, lw=1.2)
+        (entries[f"M log n, M = {bound.constant:.4g}"],) = ax.plot(
+            times, line, "--", color=INK, lw=1.2
+        )
         if line[-1] > 2.5 * high > 0:  # Keep the policies readable under a far higher asymptote.
             ax.set_ylim(low, 2.5 * high)
     elif bound is not None:
@@ -61,7 +69,9 @@ def regret_tails(runs: xr.Dataset, *, time: int | None = None, ax: Axes | None =
     for i, (label, losses) in enumerate(zip(values["policy"].values, values.values, strict=True)):
         above = np.arange(len(losses), 0, -1) / len(losses)
         (entries[label],) = ax.step(np.sort(losses), above, where="pre", color=colour(i))
-        ax.plot(losses.mean(), max((losses >= losses.mean()).mean(), above[-1]), "o", color=colour(i))
+        ax.plot(
+            losses.mean(), max((losses >= losses.mean()).mean(), above[-1]), "o", color=colour(i)
+        )
     ax.set_yscale("log")
     legend(ax, entries)
     return ax
@@ -81,6 +91,9 @@ def local_times(runs: xr.Dataset, policy: str | None = None, *, ax: Axes | None 
     mean = pulls.sel(policy=policy or labels[0]).mean("run").transpose("arm", "time")
     ax = axes(ax, "round n", "mean pulls so far")
     ax.set_title(short(policy or labels[0]), parse_math=False, fontsize="medium")
-    lines = [ax.loglog(mean["time"], np.where(row > 0, row, np.nan), color=colour(i))[0] for i, row in enumerate(mean.values)]
+    lines = [
+        ax.loglog(mean["time"], np.where(row > 0, row, np.nan), color=colour(i))[0]
+        for i, row in enumerate(mean.values)
+    ]
     legend(ax, dict(zip(mean["arm"].values, lines, strict=True)))
     return ax

@@ -6,12 +6,12 @@ from bandit_pp.policies.agrawal import Agrawal
 from bandit_pp.policies.base import Policy
 from bandit_pp.policies.block_ucb import BlockUCB
 from bandit_pp.policies.blocks import Block, initial_block, lp_block, self_financing_block
-from bandit_pp.policies.challenger import Challenger
 from bandit_pp.policies.forced_sampling import ForcedSampling
 from bandit_pp.policies.imed import IMED
 from bandit_pp.policies.index import Index
 from bandit_pp.policies.kl_ucb import KLUCB
 from bandit_pp.policies.lai_robbins import LaiRobbins
+from bandit_pp.policies.lean_ucb import LeanUCB
 from bandit_pp.policies.likelihood_ucb import LikelihoodUCB
 from bandit_pp.policies.lock_on_index import LockOnIndex
 from bandit_pp.policies.oracle import Oracle
@@ -26,7 +26,7 @@ __all__ = [
     "Agrawal",
     "Block",
     "BlockUCB",
-    "Challenger",
+    "LeanUCB",
     "ForcedSampling",
     "Index",
     "LaiRobbins",

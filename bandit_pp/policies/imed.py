@@ -8,11 +8,24 @@ import numpy as np
 from bandit_pp.kernels.belief import fill
 from bandit_pp.kernels.compiler import internal
 from bandit_pp.kernels.indices import Choose
+from bandit_pp.kernels.simplex import plays, solve
 from bandit_pp.kernels.spending import follow, pursue, take_best
 from bandit_pp.kernels.state import State, ignore
 from bandit_pp.kernels.thresholds import SHARE, THRESHOLD, find_thresholds
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.problem import Setting
+
+
+@internal
+def _explore(state: State, arm: int) -> int:
+    """Play the mix that the arm would enter, so that trying it neither hoards nor drains."""
+    lp, threshold = state.program, state.memory[THRESHOLD, arm]
+    lp.scores[arm] = threshold + 1e-4 * (threshold - lp.scores[arm])
+    solve(lp)
+    for row in range(len(lp.basis)):
+        if lp.basis[row] == arm and plays(lp, row):
+            return follow(state)
+    return pursue(state, arm)
 
 
 @functools.cache
@@ -30,7 +43,7 @@ def _chooser(budgeted: bool) -> Choose:
                 state.scores[arm] = -evidence - np.log(belief.asked)
         arm = take_best(state)
         if budgeted:
-            return follow(state) if state.memory[SHARE, arm] > 0.0 else pursue(state, arm)
+            return follow(state) if state.memory[SHARE, arm] > 0.0 else _explore(state, arm)
         return arm
 
     return choose

@@ -43,10 +43,18 @@ def summarize_lock_on(dataset: xr.Dataset) -> pd.DataFrame:
 
     def moment(values: Floats) -> tuple[float, float, float]:
         error = values.std(ddof=1) / math.sqrt(runs) if runs > 1 else math.nan
-        return (math.nan, math.nan, values.mean()) if censored.any() else (values.mean(), error, math.nan)
+        return (
+            (math.nan, math.nan, values.mean())
+            if censored.any()
+            else (values.mean(), error, math.nan)
+        )
 
     rows = {"runs": (runs, 0.0, math.nan), "censored": (censored.sum(), 0.0, math.nan)}
-    rows |= {"mean": moment(times), "second moment": moment(times**2), "third moment": moment(times**3)}
+    rows |= {
+        "mean": moment(times),
+        "second moment": moment(times**2),
+        "third moment": moment(times**3),
+    }
     rows["P(N = 0)"] = moment(1.0 * (worst == 0))
     for name, level in _QUANTILES.items():
         spread = math.sqrt(level * (1 - level) / runs)
@@ -54,7 +62,16 @@ def summarize_lock_on(dataset: xr.Dataset) -> pd.DataFrame:
         low, value, high = np.quantile(times, levels, method="inverted_cdf")
         settled = np.quantile(worst, level, method="inverted_cdf") == value
         rows[name] = (value, (high - low) / 2, math.nan) if settled else (math.nan, math.nan, value)
-    rows["tail rate"] = *((math.nan, math.nan) if censored.any() else fit_tail_rate(times)), math.nan
-    rows["Chernoff rate"] = dataset.attrs["chernoff_rate"], dataset.attrs["chernoff_rate_error"], math.nan
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "standard_error", "at_least"])
+    rows["tail rate"] = (
+        *((math.nan, math.nan) if censored.any() else fit_tail_rate(times)),
+        math.nan,
+    )
+    rows["Chernoff rate"] = (
+        dataset.attrs["chernoff_rate"],
+        dataset.attrs["chernoff_rate_error"],
+        math.nan,
+    )
+    table = pd.DataFrame.from_dict(
+        rows, orient="index", columns=["estimate", "standard_error", "at_least"]
+    )
     return table if censored.any() else table.drop(columns="at_least")

@@ -42,7 +42,9 @@ def summarize(
     prob = validation.number("prob", prob, 0, 1, closed=False)
     values = at_time(by_policy(dataset, variable), time).astype(float).transpose(..., "run")
     mean, error = mean_and_error(values)
-    ends = array_stats.hdi(values.values, prob=prob, axis=-1, method="nearest", circular=False, skipna=False)
+    ends = array_stats.hdi(
+        values.values, prob=prob, axis=-1, method="nearest", circular=False, skipna=False
+    )
     columns = {"mean": mean, "standard_error": error, "sd": error * values.sizes["run"] ** 0.5}
     columns |= {"hdi_low": mean.copy(data=ends[..., 0]), "hdi_high": mean.copy(data=ends[..., 1])}
     table = pd.DataFrame({name: column.to_series() for name, column in columns.items()})
@@ -57,7 +59,9 @@ def _overspend(runs: xr.Dataset, time: int | None) -> pd.DataFrame:
     return pd.concat([effect, debt.add_prefix("overspend of ")], axis=1)
 
 
-def compare(runs: xr.Dataset, *, baseline: str | None = None, time: int | None = None) -> pd.DataFrame:
+def compare(
+    runs: xr.Dataset, *, baseline: str | None = None, time: int | None = None
+) -> pd.DataFrame:
     """Rank policies, with differences that are paired by run.
 
     Policies in one call see the same rewards, so a difference is measured run by run. The

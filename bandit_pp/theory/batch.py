@@ -27,7 +27,11 @@ def take(batch: Parameters, index: Any) -> Parameters:
 
 
 def bounds(
-    families: Sequence[Family], members: Sequence[Parameters], net: Floats, size: int, searched: int | None = None
+    families: Sequence[Family],
+    members: Sequence[Parameters],
+    net: Floats,
+    size: int,
+    searched: int | None = None,
 ) -> dict[str, Any]:
     """Compute ``VARIABLES`` for ``size`` problems. ``net`` is (1 or size, arm, resource).
 

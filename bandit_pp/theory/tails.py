@@ -70,16 +70,17 @@ def _invert(log_moment: Callable[[complex], complex]) -> float:
         exponent = log_moment(saddle + step) - height
         return np.exp(complex(min(exponent.real, 700), exponent.imag)) * step / (saddle + step)
 
-    probes = np.arange(-40.0, 64.0, 1.0)
-    paths = []
-    for lean in (0.0, -0.35, 0.35):
-        direction = complex(math.sin(lean), math.cos(lean))
-        sizes = np.array([abs(integrand(direction, u)) for u in probes])
-        alive = probes[sizes > 1e-15 * sizes.max()] if np.isfinite(sizes).all() else probes
-        paths.append(
-            (alive[-1] + 10 * math.log(np.nan_to_num(sizes.sum(), nan=1e300)), direction, alive)
-        )
-    _, direction, alive = min(paths, key=lambda path: path[0])
+    def probe(lean: float) -> tuple[float, complex, Floats]:
+        """How hard a path is to integrate, its direction, and the log distances that matter."""
+        direction, sizes = complex(math.sin(lean), math.cos(lean)), []
+        for u in range(-45, 30):
+            sizes.append(abs(integrand(direction, u)))
+            if not 1e-15 * max(sizes) < sizes[-1] < 1e6:
+                break
+        alive = np.flatnonzero(np.array(sizes) > 1e-15 * np.nanmax(sizes)) - 45.0
+        return alive[-1] + 10 * math.log(np.nan_to_num(sum(sizes), nan=1e300)), direction, alive
+
+    _, direction, alive = min(map(probe, (0.0, -0.35, 0.35)), key=lambda path: path[0])
     integral = quad(
         lambda u: integrand(direction, u).imag,
         alive[0] - 1,

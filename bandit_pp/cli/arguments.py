@@ -1,0 +1,90 @@
+"""The command's options."""
+
+import argparse
+from pathlib import Path
+
+COLUMNS = ("arm", "reward", "count", "successes", "cost", "time")
+READING = ("sheet", "decimal", "dayfirst", "encoding")
+FITTING = ("family", "known", "costs", "per_round", "rule", "reserve")
+
+
+def _number(text: str) -> float:
+    return int(text) if text.lstrip("-").isdigit() else float(text)
+
+
+_number.__name__ = "number"  # argparse names the type in its message.
+
+
+def parser() -> argparse.ArgumentParser:
+    """Build the parser."""
+    top = argparse.ArgumentParser(prog="bandit-pp", description="Budgeted and dependent bandits.")
+    report = top.add_subparsers(dest="command", required=True).add_parser(
+        "report",
+        help="write a report on a model or a log",
+        description="Print the best mix and the regret constant, and write an HTML page and a netCDF dataset.",
+        allow_abbrev=False,
+    )
+    add = report.add_argument
+    add(
+        "source",
+        type=Path,
+        help="a Python file that defines `bandit`, or a log in CSV, Excel or Parquet",
+    )
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("report.html"),
+        help="the page; the dataset goes beside it as .nc (default: %(default)s)",
+    )
+    add("--horizon", type=_number, default=10_000, help="rounds in each run (default: %(default)s)")
+    add("--runs", type=_number, default=200, help="runs of each policy (default: %(default)s)")
+    add("--seed", type=_number, default=0, help="(default: %(default)s)")
+    add("--workers", type=_number, help="threads (default: one for each core)")
+
+    add = report.add_argument_group("reading a log").add_argument
+    for column in COLUMNS:
+        add(f"--{column}", metavar="COLUMN", help=f"the {column} column")
+    add("--sheet", help="the Excel sheet")
+    add(
+        "--decimal",
+        choices=(".", ","),
+        metavar="MARK",
+        help="the decimal mark, where it is ambiguous",
+    )
+    add(
+        "--dayfirst",
+        action=argparse.BooleanOptionalAction,
+        help="whether 01/02/2024 is in February",
+    )
+    add("--encoding", help="the text encoding (default: UTF-8)")
+
+    add = report.add_argument_group("fitting a log").add_argument
+    add(
+        "--family",
+        help="bernoulli (the default for 0/1 rewards), binomial, normal, poisson, exponential, categorical, ar1, markovchain, or FILE.py:NAME",
+    )
+    add(
+        "--known",
+        nargs="+",
+        action="extend",
+        metavar="NAME=VALUE",
+        help="what the learner knows, such as sigma=1 or values=0,1,2",
+    )
+    add(
+        "--costs",
+        nargs="+",
+        action="extend",
+        metavar="ARM=COST",
+        help="each arm's cost, unless the log has a cost column",
+    )
+    add(
+        "--per-round",
+        "--rate",
+        nargs="+",
+        metavar="RATE",
+        help="the budget per round; RESOURCE=RATE for each cost:RESOURCE column",
+    )
+    add("--rule", choices=("strict", "average"), help="the budget rule (default: strict)")
+    add("--reserve", type=_number, help="the opening balance (default: 0)")
+    return top

@@ -1,0 +1,67 @@
+"""The ``report`` command."""
+
+import argparse
+from pathlib import Path
+
+from bandit_pp import validation
+from bandit_pp.cli.arguments import COLUMNS, FITTING, READING
+from bandit_pp.cli.sources import fit_log, load
+from bandit_pp.display import figure
+from bandit_pp.errors import InputError
+from bandit_pp.execution.files import replacing
+from bandit_pp.problem import Bandit
+from bandit_pp.report import analyse, render
+from bandit_pp.summaries import summarize
+from bandit_pp.theory.bound import lower_bound
+
+
+def _check_output(page: Path, source: Path) -> None:
+    if (
+        page.suffix.lower() not in (".html", ".htm")
+        or page.is_dir()
+        or page.resolve() == source.resolve()
+    ):
+        raise InputError(f"--output is {str(page)!r}. Give a file name that ends in .html.")
+
+
+def report(options: argparse.Namespace) -> None:
+    """Print the bound and a summary of the policies, and write the page and the dataset."""
+    source, page = options.source, options.output
+    size = {
+        name: validation.count(f"--{name}", getattr(options, name)) for name in ("horizon", "runs")
+    }
+    _check_output(page, source)
+    if source.suffix.lower() == ".py":
+        if unused := [
+            name for name in (*COLUMNS, *READING, *FITTING) if getattr(options, name) is not None
+        ]:
+            raise InputError(
+                f"--{unused[0].replace('_', '-')} is for a log. Declare everything in {source}."
+            )
+        defined, fit = load(source, "bandit", Bandit), None
+    else:
+        fit = fit_log(options)
+        defined = {"bandit": fit.bandit, "__doc__": f"The log {source.name}"}
+        print(f"{fit}\n\nAt the estimates:")
+    bound = lower_bound(defined["bandit"])
+    print(bound, flush=True)
+    analysis = analyse(
+        bound, fit, defined.get("policies"), seed=options.seed, workers=options.workers, **size
+    )
+    if analysis.runs is not None:
+        print(f"\nRegret after {size['horizon']:,} rounds, over {size['runs']:,} runs")
+        print(summarize(analysis.runs).to_string(float_format=lambda value: f"{value:.4g}"))
+    for name, times in analysis.lock_on.items():
+        mean, error = summarize(times).loc["mean"].iloc[:2]
+        print(f"Mean lock-on time of {name}: {figure(mean)} ± {error:.2g}")
+    for note in analysis.notes:
+        print(note)
+    title, _, description = (defined.get("__doc__") or source.stem).strip().partition("\n")
+    html = render(analysis, title.rstrip("."), description.strip(), page.with_suffix(".nc").name)
+    page.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(page) as draft:
+        draft.write_text(html, encoding="utf-8")
+        if analysis.runs is not None:
+            with replacing(page.with_suffix(".nc")) as dataset:
+                analysis.runs.to_netcdf(dataset, engine="h5netcdf")
+    print(f"\nWrote {page}" + f" and {page.with_suffix('.nc')}" * (analysis.runs is not None))

@@ -1,0 +1,130 @@
+"""Turn the command's source file into a problem."""
+
+import argparse
+import re
+import runpy
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from bandit_pp import families
+from bandit_pp.cli.arguments import COLUMNS, READING
+from bandit_pp.errors import InputError
+from bandit_pp.families.declaration import Declaration
+from bandit_pp.inference.results import Fit
+from bandit_pp.problem import Budget
+
+_BUILT_IN = {
+    name.lower(): name for name in families.__all__ if name not in ("Arm", "Family", "ARMA")
+}
+
+
+def load(path: Path, name: str, kind: Any) -> dict[str, Any]:
+    """Run a Python file that must define ``name``, and return all that it defines."""
+    if not path.is_file():
+        raise InputError(f"{path} is no file. Give a Python file that defines `{name}`.")
+    sys.path.insert(0, str(path.resolve().parent))  # As when Python runs the file itself.
+    try:
+        defined = runpy.run_path(str(path), run_name=path.stem)
+    except (Exception, SystemExit) as error:
+        lines = [
+            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)
+        ]
+        where = f"{path}, line {lines[-1]}" if lines else str(path)
+        what = (
+            str(error)
+            if isinstance(error, InputError)
+            else f"{type(error).__name__}: {error}. Correct the file."
+        )
+        raise InputError(f"{where}: {what}") from None
+    if not isinstance(defined.get(name), kind):
+        found = (
+            f"defines `{name}` as a {type(defined[name]).__name__}"
+            if name in defined
+            else f"does not define `{name}`"
+        )
+        wanted = "bp.Bandit(...)" if name == "bandit" else "a family"
+        raise InputError(f"{path} {found}. Set {name} to {wanted}.")
+    return defined
+
+
+def _number(option: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{option} has {text!r}. Give a number there.") from None
+
+
+def _pairs(option: str, items: list[str]) -> dict[str, str]:
+    """Read NAME=VALUE items, apart or joined by commas."""
+    pairs: dict[str, str] = {}
+    for item in items:
+        for part in re.split(r"(?<=[\d.]),(?=[^,]*=)", item) if item.count("=") > 1 else [item]:
+            name, _, value = (text.strip() for text in part.rpartition("="))
+            if not name or name in pairs:
+                raise InputError(f"{option} has {part!r}. Give NAME=VALUE, once for each name.")
+            pairs[name] = value
+    return pairs
+
+
+def _family(options: argparse.Namespace, rewards: Any) -> families.Family:
+    known: dict[str, Any] = {}
+    for name, text in _pairs("--known", options.known or []).items():
+        numbers = [_number("--known", part) for part in text.strip("[]").split(",")]
+        known[name] = numbers if len(numbers) > 1 else numbers[0]
+    if options.family is None and not rewards.isin([0, 1]).all():
+        raise InputError(
+            f"The rewards are not all 0 or 1. Give --family, one of {', '.join(_BUILT_IN)}."
+        )
+    file, _, name = (options.family or "bernoulli").rpartition(":")
+    if file:
+        family = load(Path(file), name, families.Family | Declaration)[name]
+    elif name.lower() in _BUILT_IN:
+        family = getattr(families, _BUILT_IN[name.lower()])
+        if "values" in family.parameters:
+            known.setdefault("values", sorted(rewards.unique()))
+    else:
+        raise InputError(
+            f"--family is {name!r}. Give one of {', '.join(_BUILT_IN)}, or FILE.py:NAME."
+        )
+    allowed = () if isinstance(family, families.Family) else getattr(family, "parameters", known)
+    if strange := [each for each in known if each not in allowed]:
+        raise InputError(f"--known has {strange[0]!r}, which {name} does not take. Leave it out.")
+    return family(**known) if callable(family) else family
+
+
+def _budget(options: argparse.Namespace, logged: dict[str, Any]) -> Budget | None:
+    if options.per_round is None:
+        if options.costs or options.cost or options.rule or options.reserve is not None:
+            raise InputError("A budget needs a rate. Give --per-round.")
+        return None
+    costs: Any = {
+        k: _number("--costs", v) for k, v in _pairs("--costs", options.costs or []).items()
+    }
+    if not (costs := costs or logged):
+        raise InputError("--per-round needs costs. Give --costs ARM=COST ..., or --cost COLUMN.")
+    if len(options.per_round) == 1 and "=" not in options.per_round[0]:
+        rate: Any = _number("--per-round", options.per_round[0])
+    else:
+        rate = {
+            k: _number("--per-round", v)
+            for k, v in _pairs("--per-round", options.per_round).items()
+        }
+    return Budget(costs, rate, rule=options.rule or "strict", reserve=options.reserve or 0)
+
+
+def fit_log(options: argparse.Namespace) -> Fit:
+    """Read the source as a log, and fit it."""
+    from bandit_pp.inference.fitting import costs_in, fit
+    from bandit_pp.inference.logs import read_log
+
+    given = {
+        name: value
+        for name in (*COLUMNS, *READING)
+        if (value := getattr(options, name)) is not None
+    }
+    log = read_log(options.source, **given)
+    return fit(
+        log, _family(options, log["reward"]), _budget(options, costs_in(log)), seed=options.seed
+    )
