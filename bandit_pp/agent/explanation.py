@@ -44,8 +44,11 @@ def explain(state: State, policy: Policy, setting: Setting, arm: int) -> Explana
     """Make a choice again, from the state just before it, and lay out its grounds."""
     state.scores[:] = np.nan
     events.consider(state)
-    if policy.index is not None and not state.opening:  # Shortcuts leave most scores uncomputed.
-        indices.score_all(policy.index)(state)
+    score = policy.compiled_score()
+    if (
+        score is not None and not state.opening and "stream" not in getattr(policy, "arguments", ())
+    ):  # Shortcuts leave most scores uncomputed.
+        indices.score_all(score)(state)
     columns = {
         "pulls": [belief.pulls for belief in state.arms],
         "pending": [belief.asked - belief.pulls for belief in state.arms],

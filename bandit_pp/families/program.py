@@ -18,7 +18,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pytensor.gradient import NullTypeGradError
-from pytensor.graph.replace import clone_replace
+from pytensor.graph.replace import clone_replace, graph_replace
 from pytensor.graph.traversal import ancestors
 
 from bandit_pp.errors import ModelError
@@ -295,7 +295,7 @@ class Coordinates:
             values[u] = point[start : start + placed.size].reshape(placed.shape)
             start += placed.size
         values = {old: old.type.filter_variable(new) for old, new in values.items()}
-        return clone_replace([self._substitute(log_likelihood + sum(terms))], values)[0]
+        return graph_replace(self._substitute(log_likelihood + sum(terms)), values, strict=False)
 
     @functools.cached_property
     def place(self) -> Any:

@@ -7,13 +7,14 @@ from bandit_pp.families import Normal
 from bandit_pp.families.base import Family
 from bandit_pp.families.closed_form import OneParameter
 from bandit_pp.kernels.belief import Belief
-from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.policies.kl_ucb import upper_bound, upper_bound_rules
+from bandit_pp.kernels.indices import Score
+from bandit_pp.policies.base import UpperBoundPolicy
+from bandit_pp.policies.kl_ucb import upper_bound
 from bandit_pp.problem import Setting
 
 
 @dataclass(frozen=True)
-class Agrawal(Policy):
+class Agrawal(UpperBoundPolicy):
     r"""Pull the highest upper confidence index that depends on the sample mean alone.
 
     The index is the largest mean whose large-deviation rate from the sample mean is at most
@@ -24,8 +25,7 @@ class Agrawal(Policy):
     'Agrawal'
     """
 
-    needs = ("upper",)
-    index = staticmethod(upper_bound)
+    handles_dependence = False
 
     def belief(self, family: Family) -> Belief:
         known_spread = isinstance(family, Normal) and "sigma" in family.known
@@ -36,5 +36,5 @@ class Agrawal(Policy):
     def constants(self, setting: Setting) -> list[float]:
         return [3.0]
 
-    def rules(self, setting: Setting) -> Rules:
-        return upper_bound_rules(setting)
+    def compiled_score(self) -> Score:
+        return upper_bound

@@ -12,7 +12,7 @@ from numba.core.errors import NumbaError
 
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family
-from bandit_pp.kernels import spending
+from bandit_pp.kernels import indices, spending
 from bandit_pp.kernels.belief import Belief, keep
 from bandit_pp.kernels.compiler import fingerprint, foreign
 from bandit_pp.kernels.random import Stream
@@ -59,9 +59,6 @@ class Policy:
     handles_dependence: ClassVar[bool] = False
     """Whether the rules read the data only through the family's likelihood."""
 
-    index: ClassVar[Any] = None
-    """The compiled score, for rules that take shortcuts around it."""
-
     def __post_init__(self) -> None:
         assumed = self.assume.values() if isinstance(self.assume, Mapping) else [self.assume]
         if self.assume is not None and not all(isinstance(each, Family) for each in assumed):
@@ -77,6 +74,10 @@ class Policy:
             raise InputError(f"{self} has no choose(state). Define it as a static method.")
         observe = getattr(type(self), "observe", ignore)
         return compile_user_code(type(self).choose), compile_user_code(observe)  # type: ignore[attr-defined]
+
+    def compiled_score(self) -> indices.Score | None:
+        """The compiled ``score(state, arm, t, log_t)`` of an index policy; otherwise ``None``."""
+        return None
 
     def constants(self, setting: Setting) -> Any:
         """What the rules find in ``state.settings``: by default the numeric fields, in order."""
@@ -166,3 +167,15 @@ class Policy:
             and not (np.isscalar(value) and value == each.default)
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
+
+
+@dataclass(frozen=True)
+class UpperBoundPolicy(Policy):
+    """A policy whose score only grows while its arm rests, so that ceilings can stand in for it."""
+
+    needs = ("upper",)
+    handles_dependence = True
+
+    def rules(self, setting: Setting) -> Rules:
+        choose = indices.under_ceilings(self.compiled_score(), setting.budget is not None)
+        return choose, indices.lift_ceiling

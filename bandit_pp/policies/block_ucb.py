@@ -6,11 +6,12 @@ import numpy as np
 
 from bandit_pp.kernels.blocks import next_in_block, plan_block
 from bandit_pp.kernels.compiler import inline, internal
+from bandit_pp.kernels.indices import Score
 from bandit_pp.kernels.simplex import reduced_cost, solve
 from bandit_pp.kernels.state import State, ignore
 from bandit_pp.kernels.thresholds import solve_on_estimates
-from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.policies.kl_ucb import upper_bound, upper_bound_rules
+from bandit_pp.policies.base import Rules, UpperBoundPolicy
+from bandit_pp.policies.kl_ucb import upper_bound
 from bandit_pp.problem import Setting
 
 _PROMISE = 0  # A slot: the most that inflating each arm could add to the value.
@@ -60,7 +61,7 @@ def _choose(state: State) -> int:
 
 
 @dataclass(frozen=True)
-class BlockUCB(Policy):
+class BlockUCB(UpperBoundPolicy):
     r"""Play self-financing blocks of the mix that one inflated arm makes best.
 
     After S rounds, each arm in turn gets the largest mean within KL radius :math:`\log S / n`,
@@ -72,12 +73,11 @@ class BlockUCB(Policy):
     'BlockUCB'
     """
 
-    needs = ("upper",)
-    handles_dependence = True
-    index = staticmethod(upper_bound)
-
     def constants(self, setting: Setting) -> list[float]:
         return [0.0]
 
+    def compiled_score(self) -> Score:
+        return upper_bound
+
     def rules(self, setting: Setting) -> Rules:
-        return (_choose, ignore) if setting.budget else upper_bound_rules(setting)
+        return (_choose, ignore) if setting.budget else super().rules(setting)

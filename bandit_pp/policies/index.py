@@ -101,6 +101,8 @@ class Index(Policy):
     def name(self) -> str:
         return self.label or self._function.__name__.replace("<lambda>", "Index")
 
+    def compiled_score(self) -> indices.Score:
+        return _scorer(compile_user_code(self._function), self.arguments)
+
     def rules(self, setting: Setting) -> Rules:
-        score = _scorer(compile_user_code(self._function), self.arguments)
-        return indices.every_round(score, setting.budget is not None), ignore
+        return indices.every_round(self.compiled_score(), setting.budget is not None), ignore

@@ -5,28 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.kernels import indices
 from bandit_pp.kernels.compiler import inline
+from bandit_pp.kernels.indices import Score
 from bandit_pp.kernels.state import State
-from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.problem import Setting
+from bandit_pp.policies.base import UpperBoundPolicy
 
 
 @inline
 def upper_bound(state: State, arm: int, t: float, log_t: float) -> float:
+    """The upper bound at level log t + c log log t, where c is the first constant."""
     level, extra = log_t, state.settings[0]
     if extra > 0.0 and log_t > 1.0:
         level += extra * np.log(log_t)
     return state.arms[arm].upper(level)
 
 
-def upper_bound_rules(setting: Setting) -> Rules:
-    """Play the upper bounds at level log t + c log log t, where c is the first constant."""
-    return indices.under_ceilings(upper_bound, setting.budget is not None), indices.lift_ceiling
-
-
 @dataclass(frozen=True)
-class KLUCB(Policy):
+class KLUCB(UpperBoundPolicy):
     r"""Score an arm by the largest mean within KL radius :math:`(\log t + c \log\log t) / n`.
 
     Outside exponential families the ball is that of the likelihood ratio, which is the same thing
@@ -39,13 +34,9 @@ class KLUCB(Policy):
 
     c: float = 0.0
 
-    needs = ("upper",)
-    handles_dependence = True
-    index = staticmethod(upper_bound)
-
     def __post_init__(self) -> None:
         super().__post_init__()
         validation.number("c", self.c, 0)
 
-    def rules(self, setting: Setting) -> Rules:
-        return upper_bound_rules(setting)
+    def compiled_score(self) -> Score:
+        return upper_bound

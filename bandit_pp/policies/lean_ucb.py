@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.kernels import indices
 from bandit_pp.kernels.compiler import inline
+from bandit_pp.kernels.indices import Score
 from bandit_pp.kernels.state import State
-from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.problem import Setting
+from bandit_pp.policies.base import UpperBoundPolicy
 
 
 @inline
@@ -20,7 +19,7 @@ def _score(state: State, arm: int, t: float, log_t: float) -> float:
 
 
 @dataclass(frozen=True)
-class LeanUCB(Policy):
+class LeanUCB(UpperBoundPolicy):
     r"""Score an arm by its upper bound at KL radius :math:`\log^+(a x (t + h) / n) / n`.
 
     Here x is the largest share that the budget lets the arm take, a is ``caution``, and h is
@@ -40,14 +39,10 @@ class LeanUCB(Policy):
     caution: float = 1 / 16
     foresight: float = 10_000
 
-    needs = ("upper",)
-    handles_dependence = True
-    index = staticmethod(_score)
-
     def __post_init__(self) -> None:
         super().__post_init__()
         validation.number("caution", self.caution, 0, closed=False)
         validation.number("foresight", self.foresight, 0)
 
-    def rules(self, setting: Setting) -> Rules:
-        return indices.under_ceilings(_score, setting.budget is not None), indices.lift_ceiling
+    def compiled_score(self) -> Score:
+        return _score

@@ -7,12 +7,11 @@ import numpy as np
 from bandit_pp.errors import Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.families.finite import Finite
-from bandit_pp.kernels import indices
 from bandit_pp.kernels.belief import Belief
 from bandit_pp.kernels.compiler import inline
+from bandit_pp.kernels.indices import Score
 from bandit_pp.kernels.state import State
-from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.problem import Setting
+from bandit_pp.policies.base import UpperBoundPolicy
 
 _LOG_3 = float(np.log(3.0))
 
@@ -33,7 +32,7 @@ def _score(state: State, arm: int, t: float, log_t: float) -> float:
 
 
 @dataclass(frozen=True)
-class LikelihoodUCB(Policy):
+class LikelihoodUCB(UpperBoundPolicy):
     r"""Score an arm by its best candidate within :math:`\log t + 2 \log\log t` of the likeliest.
 
     Ties go to the higher estimate. By Ville's inequality the truth is dropped only finitely often,
@@ -44,12 +43,8 @@ class LikelihoodUCB(Policy):
     'LikelihoodUCB'
     """
 
-    needs = ("upper",)
-    handles_dependence = True
-    index = staticmethod(_score)
-
     def belief(self, family: Family) -> Belief:
         return require_candidates(family).belief(self.needs)
 
-    def rules(self, setting: Setting) -> Rules:
-        return indices.under_ceilings(_score, setting.budget is not None), indices.lift_ceiling
+    def compiled_score(self) -> Score:
+        return _score

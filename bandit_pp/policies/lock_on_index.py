@@ -69,6 +69,9 @@ class LockOnIndex(Policy):
         scores = np.array([self.score_of(finite, member) for member in finite.members])
         return finite.base.belief_among(finite.members, (), scores)
 
+    def compiled_score(self) -> indices.Score:
+        return _score
+
     def rules(self, setting: Setting) -> Rules:
         return indices.every_round(_score, setting.budget is not None), ignore
 

@@ -56,5 +56,8 @@ class UCB1(Policy):
     def constants(self, setting: Setting) -> list[float | None]:
         return [self.reward_range or family.reward_range for family in self.believed(setting)]
 
+    def compiled_score(self) -> indices.Score:
+        return _score
+
     def rules(self, setting: Setting) -> Rules:
         return indices.every_round(_score, setting.budget is not None), _observe
