@@ -1,0 +1,98 @@
+"""Read a check's arguments, and refuse those that belong to another problem."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bandit_pp.errors import InputError
+from bandit_pp.families.base import Arm, Floats
+from bandit_pp.families.finite import Finite, candidates_of
+from bandit_pp.problem.bandit import Bandit, require_bandit
+from bandit_pp.summaries.reading import by_policy, require
+from bandit_pp.theory.bound import Bound, lower_bound
+from bandit_pp.theory.divergence import require_arm
+
+
+def recorded(dataset: xr.Dataset, attribute: str) -> Any:
+    """One of a dataset's JSON attributes; empty if it has been dropped."""
+    return json.loads(dataset.attrs.get(attribute, "{}"))
+
+
+def plain(description: Any) -> Any:
+    """A description as it would be recorded."""
+    return json.loads(json.dumps(description))
+
+
+def require_same_arms(runs: Any, bandit: Any) -> None:
+    """Raise unless a study's arms have the problem's names, in its order."""
+    pulls = require(runs, "pulls")
+    names = list(map(str, require_bandit(bandit).names))
+    found = list(map(str, np.atleast_1d(pulls["arm"].values)))
+    if found != names:
+        raise InputError(
+            f"The dataset has the arms {found[:20]}, but the problem has {names[:20]}. "
+            "Give the problem that was simulated, and every arm."
+        )
+    if not pulls.size:
+        raise InputError(f"The dataset is empty: {dict(pulls.sizes)}. Select at least one of each.")
+
+
+def require_same_problem(runs: Any, bandit: Any) -> None:
+    """Raise unless a study simulated this very problem."""
+    require_same_arms(runs, bandit)
+    simulated, given = recorded(runs, "problem"), plain(bandit.describe())
+    if simulated and simulated != given:
+        pairs = zip(
+            [*simulated["arms"], simulated["budget"]],
+            [*given["arms"], given["budget"]],
+            strict=True,
+        )
+        theirs, ours = next(pair for pair in pairs if pair[0] != pair[1])
+        raise InputError(
+            f"The dataset comes from another problem: it has {str(theirs)[:200]} where this one "
+            f"has {str(ours)[:200]}. Give the problem that was simulated."
+        )
+
+
+def times_of(runs: xr.Dataset) -> Floats:
+    """The checkpoints, in order."""
+    if "time" not in runs.coords:
+        raise InputError("The dataset has no 'time' left. Give its checkpoints.")
+    return np.sort(np.atleast_1d(runs["time"].values)).astype(float)
+
+
+def read(runs: xr.Dataset, variable: str) -> dict[str, Floats]:
+    """Each policy's values by run, then time, then arm or resource, whatever was selected."""
+    values = by_policy(runs, variable)
+    for dim in ("time", "arm", "resource"):
+        if dim in values.coords and dim not in values.dims:
+            values = values.expand_dims(dim)
+    if "time" in values.dims and (np.diff(values["time"].values) < 0).any():
+        values = values.sortby("time")
+    order = [dim for dim in ("policy", "run", "time", "arm", "resource") if dim in values.dims]
+    labels = map(str, values["policy"].values)
+    return dict(zip(labels, values.transpose(*order).values, strict=True))
+
+
+def bound_of(bandit: Any, bound: Any) -> Bound:
+    """The given bound, if it is this problem's; by default a new one."""
+    require_bandit(bandit)
+    if bound is None:
+        return lower_bound(bandit)
+    if not isinstance(bound, Bound):
+        raise InputError(f"bound is {bound!r}. Give what bp.lower_bound returns.")
+    if bound.bandit is not bandit and bound.bandit.describe() != bandit.describe():
+        raise InputError("bound belongs to another problem. Give bp.lower_bound(bandit).")
+    return bound
+
+
+def finite_arms(subject: Arm | Bandit, check: str) -> list[tuple[str, Arm, Finite]]:
+    """An arm, or a problem's arms with candidates, each with its label and its family."""
+    if isinstance(subject, Bandit):
+        arms = {f"arm {name!r}": arm for name, arm in subject.arms.items()}
+        arms = {k: arm for k, arm in arms.items() if isinstance(arm.family, Finite)} or arms
+    else:
+        arms = {"the arm": require_arm("subject", subject)}
+    return [(label, arm, candidates_of(arm, check)) for label, arm in arms.items()]
