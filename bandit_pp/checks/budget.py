@@ -76,8 +76,9 @@ def budget_never_exceeded(runs: xr.Dataset, bandit: Bandit) -> Verdict:
         if count:
             when, _, resource = np.argwhere(overdrawn.swapaxes(0, 1))[0]
             evidence = (
-                f"{count:,} of {len(pulls):,} runs overdraw, first by round {times[when]:,.0f}, and "
-                f"{bandit.setting.resources[resource]!r} falls to {lowest[..., resource].min():.6g}."
+                f"{count:,} of {len(pulls):,} runs overdraw, first by round {times[when]:,.0f}, "
+                f"and {bandit.setting.resources[resource]!r} falls to "
+                f"{lowest[..., resource].min():.6g}."
             )
         elif same and not (abs(kept[policy] - balance) <= error).all():
             evidence = "The recorded balance is not what the pulls and the costs leave."

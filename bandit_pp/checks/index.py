@@ -105,7 +105,7 @@ def index_monotone(
 
     A fall is a counterexample, so the check fails. Finding none is only consistent.
 
-    >>> arm = bp.families.Bernoulli().at(p=0.4)
+    >>> arm = bp.families.Normal(sigma=1).at(mu=0)
     >>> bp.checks.index_monotone(bp.policies.KLUCB(), arm).verdict
     'consistent'
     """
@@ -131,7 +131,7 @@ def index_monotone(
                     "index": after,
                 }
                 change = "is NaN" if np.isnan(after) else f"falls from {before:.6g} to {after:.6g}"
-                evidence = f"With n = {row + 1} the index of {label} {change} at T = {rounds[column]:,.0f}."
+                evidence = f"The index of {label} {change} at n = {row + 1}, T = {numbers['T']:,}."
                 break
         findings.append(
             Finding(policy.name, verdict, evidence, {"arm": label, **numbers}, (3, _LAST_ROUND))
@@ -193,7 +193,8 @@ def index_optimistic(
         evidence = f"The index of {label} drops below {level:.4g} in " + (
             f"{misses[-1]:,} of {runs:,} runs even at T = 1e12."
             if misses[-1]
-            else f"{misses[last]:,} of {runs:,} runs at T = 1e{last + 1}, and in none from 1e{clear + 1}."
+            else f"{misses[last]:,} of {runs:,} runs at T = 1e{last + 1}, "
+            f"and in none from 1e{clear + 1}."
         )
         counts = {f"misses at 1e{k + 1}": int(count) for k, count in enumerate(misses)}
         numbers = {"arm": label, "z": level, "runs": runs, **counts}

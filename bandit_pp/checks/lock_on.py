@@ -84,14 +84,14 @@ def lock_on_moments(subject: Arm | Bandit) -> Verdict:
 def swac(subject: Arm | Bandit) -> Verdict:
     r"""Check A7: the estimate turns from wrong to right at n with chance below :math:`C / n^4`.
 
-    Exact. With a rival of the truth's own law it fails, as no estimate is ever corrected for good.
+    Exact. A rival with the truth's own law fails it, as a maximiser may switch between the two.
 
     >>> pair = bp.families.Normal(sigma=1).restricted_to(mu=[0, 1])
     >>> bp.checks.swac(pair.at(mu=0)).verdict
     'holds'
     """
     claim = "The chance of a correction at n decays like exp(-{} n), faster than any power."
-    return _decay("swac", subject, claim, "no estimate is ever corrected for good")
+    return _decay("swac", subject, claim, "a maximiser may switch between the two for ever")
 
 
 def lock_on_tail(times: xr.Dataset, arm: Arm) -> Verdict:

@@ -175,7 +175,7 @@ def _shares(
     verdict = INCONSISTENT if misses[arm] > 1 else CONSISTENT if resolved else INCONCLUSIVE
     name, values = bandit.names[usable[arm]], np.array([due, low, seen, high])[:, arm] / horizon
     evidence = (
-        f"In {settled.sum():,} settled runs the share furthest off is arm {name!r}'s, "
+        f"In {settled.sum():,} settled runs the share furthest off is that of arm {name!r}, "
         f"{values[2]:.4g} against a predicted {values[0]:.4g}."
     )
     numbers = dict(

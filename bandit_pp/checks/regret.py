@@ -143,7 +143,8 @@ def policy_consistent(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None =
                 f"is linear over {growth.rounds}, and {_against_allowance(growth, hard)}",
             )
         falls = "falls" if growth.thinning else "does not clearly fall"
-        clause = f"per round {falls} over {growth.rounds}, and ends at {growth.level[1] / hard.horizon:.3g}"
+        final = growth.level[1] / hard.horizon
+        clause = f"per round {falls} over {growth.rounds}, and ends at {final:.3g}"
         return CONSISTENT if growth.thinning and growth.order != LINEAR else INCONCLUSIVE, clause
 
     reading.require_same_problem(runs, bandit)
@@ -187,9 +188,8 @@ def _order_verdict(growth: Growth, hard: Difficulty, order: str) -> str:
     if order == BOUNDED:
         steady = seen == LOGARITHMIC and growth.exponent[0] > -0.25 and not hard.short
         refuted = steady or growth.outgrows(hard.loss)
-    elif order == LOGARITHMIC:  # A flat stretch refutes nothing: exploring may resume.
-        refuted = growth.outgrows(hard.loss)
-    elif seen in (POLYNOMIAL, LINEAR):
+    elif order == LOGARITHMIC or seen in (POLYNOMIAL, LINEAR):
+        # A flat stretch does not refute log n, since exploring may resume.
         refuted = growth.outgrows(hard.loss)
     else:
         refuted = seen != UNCLEAR and not hard.short
