@@ -86,7 +86,7 @@ def _tables(
 
     def scores(place: int) -> Iterator[Floats]:
         family = arms[place].family
-        source = family.laws([arms[place].values])
+        source: Laws = family.laws([arms[place].values])
         source.sample = family.kernels[0]
         errors = family.reward != "observation" and believed[place].reward == "observation"
         for run in range(runs):
@@ -179,7 +179,7 @@ def index_optimistic(
     'inconsistent'
     """
     margin = None if margin is None else validation.number("margin", margin, 0, closed=False)
-    rounds, findings = 10.0 ** np.arange(1, 13), []
+    rounds, findings = np.logspace(1, 12, 12, dtype=np.float64), []
     for label, arm, _, tables in _tables(policy, subject, rounds, runs, observations, seed):
         level = _threshold(policy, arm, margin)
         misses = np.sum([~(table.min(axis=0) >= level) for table in tables], axis=0)
