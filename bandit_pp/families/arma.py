@@ -15,7 +15,7 @@ from bandit_pp.families.gaussian import Process
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.kernels import gaussian, random
 from bandit_pp.kernels.belief import Laws
-from bandit_pp.kernels.compiler import internal
+from bandit_pp.kernels.compiler import inline
 
 HIGHEST_ORDER = 100
 
@@ -69,7 +69,7 @@ class GaussianProcess(Dependent):
         return Infimum(value, Arm(self, closest), method)
 
 
-@internal
+@inline
 def _sample(laws: Laws, member: int) -> float:
     row, history = laws.rows[member], laws.histories[member]
     laws.error = row[2] * random.normal(laws.stream)
@@ -78,7 +78,7 @@ def _sample(laws: Laws, member: int) -> float:
     return row[0] + history[1]
 
 
-@internal
+@inline
 def _log_density(laws: Laws, member: int, x: float) -> float:
     row, history = laws.rows[member], laws.histories[member]
     error = x - row[0] - row[1] * history[1]

@@ -282,7 +282,7 @@ def make_belief(
     kind: Any, needs: Collection[str], methods: Mapping[str, Any], **fields: Any
 ) -> Any:
     """Build a belief, compiling only the methods that the policy needs."""
-    defaults = {"first_pulls": 1, "reset": beliefs.keep, "learn": beliefs.skip}
+    defaults = {"first_pulls": 1}
     return kind(**defaults | fields | {name: methods[name] for name in needs if name in methods})
 
 

@@ -23,7 +23,7 @@ def _kl(mean: float, other: float, gap: float, trials: float) -> float:
     return excess(mean, other, gap) + excess(trials - mean, trials - other, -gap)
 
 
-@internal
+@inline
 def _draw(belief: Belief, stream: random.Stream) -> float:
     failures = belief.pulls * belief.shape - belief.total
     return belief.shape * random.beta(stream, 1.0 + belief.total, 1.0 + failures)

@@ -265,14 +265,14 @@ class Categorical(Listed, ClosedForm):  # type: ignore[misc]
     @classmethod
     def convex_program(cls, cases: Sequence[Case]) -> tuple[Any, list[Any]]:
         import cvxpy as cp
-        from scipy.sparse import block_diag
+        from scipy.sparse import block_diag, coo_array
 
         p = np.concatenate([family._chances(parameters) for family, parameters, _ in cases])
         above = [[(f.levels - f.mean(member) - gap) / f.reward_range] for f, member, gap in cases]
-        sums = block_diag([np.ones_like(row) for row in above], format="csr")
-        q = cp.Variable(len(p))
-        constraints = [sums @ q == 1, block_diag(above, format="csr") @ q >= 0]
-        return sums @ cp.rel_entr(p, q), constraints
+        sums = block_diag([coo_array(np.ones_like(row)) for row in above], format="csr")
+        q, seen = cp.Variable(len(p), nonneg=True), np.flatnonzero(p)
+        constraints = [sums @ q == 1, block_diag(list(map(coo_array, above)), format="csr") @ q >= 0]
+        return sums[:, seen] @ cp.rel_entr(p[seen], q[seen]), constraints
 
     def row(self, parameters: Parameters) -> Floats:
         p = self._chances(parameters)

@@ -136,7 +136,10 @@ class DeclaredProcess(Declared, Dependent):
 
     def _drifts(self, parameters: Parameters) -> bool:
         """The same comparison on far longer paths, so that a slow process is not refused."""
-        paths = _paths(self.program, tuple(parameters.items()))[0]
+        try:
+            paths = _paths(self.program, tuple(parameters.items()))[0]
+        except ValueError:  # They overflowed.
+            return True
         early, late = (
             np.median(abs(w - np.median(w))) for w in (paths[:, 1024:2048], paths[:, -8192:])
         )

@@ -196,7 +196,7 @@ class Program:
         ending = [
             "if not abs(x) < inf:",
             "    raise ValueError('The model drew a NaN or infinite reward. Check that the '",
-            "                     'process is stationary and its parameters are valid.')",
+            "                     'model can be sampled, is stationary, and has valid parameters.')",
             "return x",
         ]
         densities = [self._assign("value", density) for density in self._densities]

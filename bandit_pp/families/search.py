@@ -36,6 +36,7 @@ class _Landscape:
         self.mean, self.gap, self.slack = family.mean(truth), gap, slack
         self.axes, self.scales = np.eye(len(origin)), np.ones(len(origin))
         self.highest = -math.inf, np.zeros(len(origin))
+        self.closest = math.inf, np.zeros(len(origin))  # The best point at the threshold so far.
         self.scales = np.array([self._scale(axis) for axis in self.axes])
 
     def member(self, point: Floats) -> Parameters:
@@ -99,16 +100,22 @@ class _Landscape:
                 if along(low) * along(length) > 0:
                     return base + low * direction
                 return base + direction * brentq(
-                    along, low, length, xtol=1e-15, rtol=1e-13, disp=False
+                    along, low, length, xtol=1e-15, rtol=1e-11, disp=False
                 )
             elif (excess > 0) == above:
                 low = length
+                if (least := self.closest[0]) < math.inf and not above and self.kl(point) > 30 * least:
+                    break
         return None
 
     def project(self, point: Floats) -> tuple[float, Floats]:
         """The divergence where the ray through a point meets the threshold, and that place."""
         found = self.cross(np.zeros_like(point), point) if point.any() else None
-        return (math.inf, point) if found is None else (self.kl(found), found)
+        if found is None:
+            return math.inf, point
+        if (value := self.kl(found)) < self.closest[0]:
+            self.closest = value, found
+        return value, found
 
 
 def _polish(
@@ -157,9 +164,8 @@ def _polish(
             length = np.linalg.norm(x)
             return math.log(land.project(size * x / length)[0] + 1e-300) + (length - 1) ** 2
 
-        found.append(
-            land.project(size * minimize(on_ray, x, method="Nelder-Mead", options=options).x)
-        )
+        minimize(on_ray, x, method="Nelder-Mead", options=options)
+        found.append(land.closest)
     return found
 
 
@@ -222,8 +228,9 @@ def _minimum(
     uphill = np.nan_to_num(
         [land.excess(0.1 * axis) - land.excess(-0.1 * axis) for axis in land.axes]
     )
-    if size > 1 and uphill.any():
-        directions = [*directions, uphill / np.linalg.norm(uphill)]
+    if uphill.any():  # The likeliest ray goes first, and its value cuts the others short.
+        uphill /= np.linalg.norm(uphill)
+        directions = [uphill, *(each for each in directions if each @ uphill < 1 - 1e-12)]
     found = [land.project(direction) for direction in (*directions, *scattered[:4])]
     if min(found, key=by_value)[0] == math.inf:
         found += [land.project(direction) for direction in scattered[4:]]
@@ -241,6 +248,9 @@ def _minimum(
         beyond = [(land.kl(k * p), k * p) for _, p in starts for k in (1.01, 2, 4)]
         starts = [(v, p) for v, p in beyond if v < starts[0][0] and land.excess(p) > 0]
     for _, start in starts[:3] if land.gap else ():
-        found += _polish(land, start, gradients)
-    value, point = min(found, key=by_value)
+        before = min(found, key=by_value)[0]
+        found += (polished := _polish(land, start, gradients))
+        if start is not starts[0][1] and any(math.isclose(v, before, rel_tol=1e-7) for v, _ in polished):
+            break  # Two starts agree.
+    value, point = min([*found, land.closest], key=by_value)
     return _escape(land, value, point) if 0 < value < math.inf else (value, point)

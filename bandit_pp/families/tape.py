@@ -115,7 +115,7 @@ class Tape:
             try:
                 with np.errstate(all="ignore"):
                     return float(function(*args))
-            except (ArithmeticError, ValueError, AssertionError):
+            except Exception:  # No exception can cross compiled code; its callers refuse a NaN.
                 return math.nan
 
         name = f"callback{len(self._compiled)}"

@@ -142,9 +142,7 @@ def _chain(family: families.MarkovChain, sample: Sample, size: int, rng: Generat
 
 def candidate_probabilities(family: Finite, sample: Sample) -> Floats:
     """The posterior of candidates that were equally likely."""
-    values, counts = (
-        (sample.values, np.ones(len(sample.values))) if family.dependent else sample.distinct()
-    )
+    values, counts = sample.weighted(family)
     laws, terms, totals = family.weigher(family.members), np.empty(len(values)), []
     for member in range(len(family.members)):
         weigh_into(laws, member, values, terms)

@@ -68,6 +68,7 @@ class Fit(Printable):
         middle, low, _ = self._interval(means)
         tail, arms = (1 - self.prob) / 2, len(self.bandit.setting.usable)
         floors = middle - (middle - low) * ndtri((1 - tail) ** (1 / arms)) / ndtri(1 - tail)
+        # That normal approximation must not run far past the end of a bounded posterior.
         floors = np.maximum(floors, means.min(axis=0) - (low - means.min(axis=0)))
         plain, mixed = self._interval(self._draws("value")), self._interval(means @ shares)
         rows = {

@@ -24,13 +24,9 @@ CHAINS = 4
 _LARGEST_R_HAT, _SMALLEST_ESS = 1.02, 400
 
 
-def _data(family: Declared, sample: Sample) -> tuple[Floats, Floats]:
-    return (sample.values, np.ones(len(sample.values))) if family.dependent else sample.distinct()
-
-
 def _mode_and_scales(family: Declared, sample: Sample) -> tuple[Floats, Floats]:
     """Where the posterior peaks and how wide it is, so that the sampler works in unit steps."""
-    coordinates, (values, counts) = family.coordinates, _data(family, sample)
+    coordinates, (values, counts) = family.coordinates, sample.weighted(family)
     terms = np.empty(len(values))
 
     def loss(point: Floats) -> float:
@@ -39,38 +35,33 @@ def _mode_and_scales(family: Declared, sample: Sample) -> tuple[Floats, Floats]:
         total = counts @ terms + coordinates.log_prior(family.program.pack(member), point)[0]
         return -total if np.isfinite(total) else 1e300
 
-    point = min((coordinates.of(member) for member in tabulation.probes(family)), key=loss)
-    for reach in (1.0, 0.1):
-        simplex = point + np.vstack([0 * point, reach * np.eye(len(point))])
-        options = {
-            "initial_simplex": simplex,
-            "xatol": np.inf,
-            "fatol": 1e-3,
-            "maxfev": 2000 * len(point),
-        }
+    starts = [coordinates.of(member) for member in tabulation.probes(family)]
+    for axis in np.eye(len(starts[0])):  # One coordinate may be the rewards' location.
+        starts.append(starts[0] + axis * (np.median(values) - starts[0]))
+    point = min(starts, key=loss)
+    least, axes = loss(point), np.eye(len(point))
+    scales = np.ones(len(point))
+    for _ in range(50):  # Scales change on the way to a narrow peak, so start afresh until it holds.
+        simplex = np.vstack([point, point + scales * axes])
+        options = {"initial_simplex": simplex, "xatol": np.inf, "fatol": 1e-3}
         point = minimize(loss, point, method="Nelder-Mead", options=options).x
-    if (least := loss(point)) == 1e300:
+        before, least = least, loss(point)
+        for i, axis in enumerate(axes):
+            steps = (2.0**k for k in range(-45, 45))
+            wide = (s for s in steps if min(loss(point + s * axis), loss(point - s * axis)) > least + 0.5)
+            scales[i] = next(wide, 1.0)
+        if before - least < 0.01:
+            break
+    if least == 1e300:
         raise ModelError(
-            f"No member of {family} was found that can give all the rewards of arm {sample.name!r}. Check the log and the priors."
+            f"No member of {family} was found that can give all the rewards of arm "
+            f"{sample.name!r}. Check the log and the priors."
         )
-    scales = []
-    for axis in np.eye(len(point)):
-        steps = (2.0**k for k in range(-45, 45))
-        scales.append(
-            next(
-                (
-                    s
-                    for s in steps
-                    if min(loss(point + s * axis), loss(point - s * axis)) > least + 0.5
-                ),
-                1.0,
-            )
-        )
-    return point, np.array(scales)
+    return point, scales
 
 
 def _log_posterior(family: Declared, sample: Sample, point: Any) -> Any:
-    graph, (values, counts) = family.program.graph, _data(family, sample)
+    graph, (values, counts) = family.program.graph, sample.weighted(family)
 
     def log_density(step: Any, observed: Floats, previous: Floats | None = None) -> Any:
         value = step.type()

@@ -28,8 +28,10 @@ class Sample:
         """Sum one number for each observation over all pulls."""
         return float(values.sum() if self.counts is None else self.counts @ values)
 
-    def distinct(self) -> tuple[Floats, Floats]:
-        """The distinct observations, and how many pulls gave each."""
+    def weighted(self, family: Family) -> tuple[Floats, Floats]:
+        """The observations and their numbers of pulls, merged where their order does not matter."""
+        if family.dependent:
+            return self.values, np.ones(len(self.values))
         places, values = pd.factorize(self.values)
         return values, np.bincount(places, self.counts).astype(float)
 

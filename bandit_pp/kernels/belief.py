@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from bandit_pp.kernels.compiler import inline, internal, kernel
+from bandit_pp.kernels.compiler import inline, kernel
 from bandit_pp.kernels.random import Stream
 from bandit_pp.kernels.structs import Matrix, Struct, Vector
 
@@ -77,16 +77,6 @@ def update(belief: Belief, observation: float) -> None:
     belief.mean = belief.estimate = belief.total / belief.pulls
     belief.squares += (observation - before) * (observation - belief.mean)
     belief.learn(observation)
-
-
-@internal
-def keep(owner: Struct) -> None:
-    """A ``reset`` with nothing to do."""
-
-
-@internal
-def skip(belief: Belief, observation: float) -> None:
-    """A ``learn`` for families that need only the sample's mean and variance."""
 
 
 @inline

@@ -23,6 +23,14 @@ def _denominator(value: float) -> int:
     return current
 
 
+@inline
+def repeat_block(state: State) -> None:
+    """Start the last block again."""
+    for row in range(len(state.block)):
+        state.block[row] = state.whole_block[row]
+    state.block_left = state.block_length
+
+
 @internal
 def plan_block(state: State) -> None:
     """Start a block for the program's current mix."""
@@ -35,12 +43,13 @@ def plan_block(state: State) -> None:
                 length *= parts // math.gcd(length, parts)
     exact = length <= LONGEST
     for row in range(len(lp.basis)):
-        state.block[row] = int(np.rint(length * share(lp, row))) if plays(lp, row) else 0
-        exact &= state.block[row] > 0 or not plays(lp, row)
+        state.whole_block[row] = int(np.rint(length * share(lp, row))) if plays(lp, row) else 0
+        exact &= state.whole_block[row] > 0 or not plays(lp, row)
     if not exact:
         length = int(min(np.ceil(1.0 / least), LONGEST))
-        state.block[0] = -1
-    state.block_left = length
+        state.whole_block[0] = -1
+    state.block_length = length
+    repeat_block(state)
 
 
 @inline

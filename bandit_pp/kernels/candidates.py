@@ -12,7 +12,7 @@ from bandit_pp.kernels.compiler import inline, internal, kernel
 from bandit_pp.kernels.random import Stream
 from bandit_pp.kernels.structs import Ints, Matrix, Vector
 
-_ROUNDING = 64 * 2.0**-53
+ROUNDING = 64 * 2.0**-53
 
 
 class Candidates(Belief):
@@ -25,7 +25,6 @@ class Candidates(Belief):
     cumulative: int  # 1 while ``scratch`` holds the cumulative posterior.
     best: int  # Of tied maximisers, the one with the highest mean.
     ties: int
-    runner_up: float
     tolerance: float
     skipped: int  # Observations that every candidate rules out, or of infinite density.
 
@@ -37,7 +36,7 @@ def reset(belief: Candidates) -> None:
     fill(belief.log_likelihoods, 0.0)
     belief.best = belief.cumulative = belief.skipped = 0
     belief.ties = len(belief.means)
-    belief.tolerance = belief.runner_up = 0.0
+    belief.tolerance = 0.0
 
 
 @inline
@@ -58,11 +57,11 @@ def weigh(belief: Candidates, observation: float) -> None:
     if abs(top) == np.inf:
         belief.skipped += 1
         return
-    belief.tolerance += _ROUNDING * (1.0 + abs(top))
+    belief.tolerance += ROUNDING * (1.0 + abs(top))
     for member in range(len(values)):
         values[member] = fresh[member] - top
-    belief.runner_up, belief.ties = second - top, 1
-    if belief.runner_up >= -belief.tolerance:
+    belief.ties = 1
+    if second - top >= -belief.tolerance:
         belief.ties = 0
         for member in range(len(values)):
             if values[member] >= -belief.tolerance:
@@ -109,7 +108,7 @@ def divergence(belief: Candidates, mean: float) -> float:
     """The least log-likelihood given up by a candidate whose mean is above ``mean``."""
     if belief.estimate >= mean:
         return 0.0
-    least, bar = np.inf, mean + _ROUNDING * abs(mean)
+    least, bar = np.inf, mean + ROUNDING * abs(mean)
     for member in range(len(belief.means)):
         if belief.means[member] > bar:
             least = min(least, -belief.log_likelihoods[member])

@@ -259,7 +259,12 @@ def _edge(curve: Curve, inside: int, side: int, level: float) -> float:
     if not 0 <= inside + side < POINTS:
         return curve.means[inside]
     near, far = _depth(curve, inside), _depth(curve, inside + side)
-    part = (np.sqrt(level) - near) / (far - near) if far < np.inf else 1.0
+    if far == np.inf:
+        return curve.means[inside + side]
+    part = (np.sqrt(level) - near) / (far - near)
+    if 0 <= inside + 2 * side < POINTS:  # Follow the bend that the next point shows.
+        bend = (_depth(curve, inside + 2 * side) - 2.0 * far + near) / (2.0 * (far - near))
+        part += part * (1.0 - part) * (bend if abs(bend) < 1.0 else 0.0)
     return _mean_at(curve, inside, side * part)
 
 
@@ -297,10 +302,13 @@ def divergence(curve: Curve, mean: float) -> float:
             least = min(least, depth)
             for other in (point - 1, point + 1):
                 if 0 <= other < POINTS and means[other] < mean:
-                    near, below = _depth(curve, other), means[other]
-                    if below < curve.estimate:
-                        near, below = 0.0, curve.estimate
+                    near, below = _depth(curve, other), max(means[other], curve.estimate)
                     part = (mean - below) / (means[point] - below)
+                    if below == curve.estimate:
+                        near = 0.0
+                    else:  # Correct for the bend of the mean.
+                        error = mean - _mean_at(curve, other, (point - other) * part)
+                        part += error / (means[point] - below)
                     least = min(least, near + part * (depth - near) if depth < np.inf else near)
     return least * least
 
@@ -313,7 +321,8 @@ def draw(curve: Curve, stream: Stream) -> float:
         for point in range(POINTS):
             top = max(top, curve.values[point] + curve.priors[point])
         for point in range(POINTS):
-            total += np.exp(curve.values[point] + curve.priors[point] - top)
+            height = curve.values[point] + curve.priors[point] - top
+            total += np.exp(height) if height > -_DEPTH else 0.0
             curve.scratch[point] = total
         curve.cumulative = 1
     return _mean_at(curve, random.pick(stream, curve.scratch), random.uniform(stream) - 0.5)

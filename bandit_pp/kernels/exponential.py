@@ -32,7 +32,7 @@ def excess(mass: float, other: float, gap: float) -> float:
 
 @functools.cache
 def upper_of(kl: Divergence) -> Callable[[Belief, float], float]:
-    """Build ``upper``: Newton's method on the root of the divergence, inside a bracket."""
+    """Build ``upper``: Halley's method inside a bracket, which mostly takes one step."""
 
     @internal
     def upper(belief: Belief, level: float) -> float:
@@ -41,18 +41,20 @@ def upper_of(kl: Divergence) -> Callable[[Belief, float], float]:
         variance = mean * (linear + quadratic * mean)
         skew = 2 / 3 * radius * (linear + 2.0 * quadratic * mean)
         gap = skew + np.sqrt(skew * skew + 2.0 * radius * variance)
-        if radius <= 0.0 or mean >= top or not gap > 0.0:
+        if radius <= 0.0 or mean >= top:
             return mean
-        low, high, target = 0.0, top - mean, np.sqrt(radius)
+        low, high = 0.0, top - mean
         for _ in range(200):
             if not low < gap < high:
                 gap = 0.5 * (low + high) if high < np.inf else 2.0 * low
             other = mean + gap
-            root = np.sqrt(kl(mean, other, gap, belief.shape))
-            low, high = (gap, high) if root < target else (low, gap)
-            step = 2.0 * root * (target - root) * other * (linear + quadratic * other) / gap
-            if abs(step) < 1e-6 * min(gap, top - other):  # The error left is its square.
-                return other + step
+            spread = other * (linear + quadratic * other)
+            bend = 0.5 * (spread - gap * (linear + 2.0 * quadratic * other))
+            short = radius - kl(mean, other, gap, belief.shape)
+            step = short * gap * spread / (gap * gap + short * bend)
+            if abs(step) < 1e-3 * min(gap, top - other) and abs(short) < 0.1 * radius:
+                return other + step  # The relative error left is about the cube of that.
+            low, high = (gap, high) if short > 0.0 else (low, gap)
             if high - low <= 1e-15 * low:
                 break
             gap += step

@@ -15,14 +15,14 @@ import numpy as np
 from bandit_pp.kernels import random
 from bandit_pp.kernels.belief import fill
 from bandit_pp.kernels.compiler import inline, internal, kernel
-from bandit_pp.kernels.simplex import solve
-from bandit_pp.kernels.spending import follow, load_scores, take_best
+from bandit_pp.kernels.simplex import is_optimal, solve
+from bandit_pp.kernels.spending import best_by, follow
 from bandit_pp.kernels.state import State
 
 Score = Callable[[State, int, float, float], float]
 Choose = Callable[[State], int]
 
-CEILING, EXACT_AT = 0, 1  # Slots of the memory.
+CEILING, EXACT_AT, BASIC = 0, 1, 2  # Slots of the memory.
 
 
 @functools.lru_cache(maxsize=256)
@@ -33,16 +33,11 @@ def every_round(score: Score, budgeted: bool) -> Choose:
     def choose(state: State) -> int:
         t = float(state.round)
         log_t = np.log(t)
-        if budgeted:
-            for arm in state.usable:
-                state.scores[arm] = score(state, arm, t, log_t)
-            return state.spend()
-        scores = state.scores
-        for arm in range(len(scores)):
-            scores[arm] = score(state, arm, t, log_t)
-        return take_best(state)
+        for arm in state.usable:
+            state.scores[arm] = score(state, arm, t, log_t)
+        return state.spend()
 
-    return choose
+    return choose if budgeted else best_by(score)
 
 
 @functools.cache
@@ -121,23 +116,25 @@ def under_ceilings(score: Score, budgeted: bool) -> Choose:
         renew(state)
         lp, t = state.program, float(state.round)
         log_t = np.log(t)
+        for arm in state.usable:
+            if state.memory[BASIC, arm] == 0.0:
+                lp.scores[arm] = ceiling(state, arm)
         for arm in lp.basis:
             if arm < lp.arms:
-                state.scores[arm] = score(state, arm, t, log_t)
-                state.memory[EXACT_AT, arm] = t
-        for arm in state.usable:
-            if state.memory[EXACT_AT, arm] != t:
-                state.scores[arm] = ceiling(state, arm)
-        settled = False
-        while not settled:  # A basis of exact scores that beats the ceilings is optimal.
-            load_scores(state)
+                lp.scores[arm], state.memory[EXACT_AT, arm] = score(state, arm, t, log_t), t
+                state.memory[BASIC, arm] = 1.0
+        while not is_optimal(lp):  # A basis of exact scores that beats the ceilings is optimal.
             solve(lp)
+            fill(state.memory[BASIC], 0.0)
             settled = True
             for arm in lp.basis:
-                if arm < lp.arms and state.memory[EXACT_AT, arm] != t:
-                    state.scores[arm] = score(state, arm, t, log_t)
-                    state.memory[EXACT_AT, arm] = t
-                    settled = False
+                if arm < lp.arms:
+                    state.memory[BASIC, arm] = 1.0
+                    if state.memory[EXACT_AT, arm] != t:
+                        lp.scores[arm] = score(state, arm, t, log_t)
+                        state.memory[EXACT_AT, arm], settled = t, False
+            if settled:
+                break
         return follow(state)
 
     return choose_mix if budgeted else choose_arm

@@ -1,10 +1,14 @@
 """Lock-on times, simulated until Ville's inequality rules out a later mistake."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from bandit_pp.kernels import random
 from bandit_pp.kernels.belief import Laws, rewind
-from bandit_pp.kernels.candidates import Candidates, is_wrong, reset, ville_bound, weigh
+from bandit_pp.kernels.candidates import ROUNDING, Candidates, is_wrong, reset, weigh
 from bandit_pp.kernels.compiler import allocating, kernel
 from bandit_pp.kernels.control import Control, interrupted
 from bandit_pp.kernels.structs import Ints, Matrix, Struct, Vector
@@ -16,6 +20,7 @@ class Experiment(Struct):
     source: Laws
     belief: Candidates
     truth: int
+    rivals: Ints  # Room for those still in the running.
     seed: int
     first_run: int
     tolerance: float
@@ -25,28 +30,51 @@ class Experiment(Struct):
     bound: Vector
 
 
-@kernel
-def lock_on(trial: Experiment, control: Control) -> None:
-    """Simulate every run of an experiment."""
-    source, belief, truth = trial.source, trial.belief, trial.truth
-    level = np.log(trial.tolerance)
-    for run in range(len(trial.steps)):
-        random.start(source.stream, trial.seed, trial.first_run + run, random.REWARDS, 0)
-        rewind(source)
-        reset(belief)
-        step = last_wrong = 0
-        while step < trial.max_steps:
-            if interrupted(control, step, 0.0):
-                return
-            step += 1
-            weigh(belief, source.sample(0))
-            if is_wrong(belief, truth):
-                last_wrong = step
-            elif belief.runner_up < level and ville_bound(belief, truth) < trial.tolerance:
-                break
-        trial.last_wrong[run], trial.steps[run] = last_wrong, step
-        trial.bound[run] = ville_bound(belief, truth)
-        control.done += 1.0
+@functools.lru_cache(maxsize=64)
+def lock_on_for(sample: Any, log_density: Any) -> Callable[[Experiment, Control], None]:
+    """Build the loop around one family's kernels. Ratios are kept relative to the truth."""
+
+    @kernel
+    def lock_on(trial: Experiment, control: Control) -> None:
+        source, laws, truth = trial.source, trial.belief.laws, trial.truth
+        ratios, rivals = trial.belief.log_likelihoods, trial.rivals
+        level = np.log(trial.tolerance)
+        hopeless = level - np.log(1000.0 * len(ratios))
+        for run in range(len(trial.steps)):
+            random.start(source.stream, trial.seed, trial.first_run + run, random.REWARDS, 0)
+            rewind(source)
+            rewind(laws)
+            for k in range(len(rivals)):
+                rivals[k], ratios[k] = k + (k >= truth), 0.0
+            active, step, last_wrong, rounding, retired, bound = len(rivals), 0, 0, 0.0, 0.0, 1.0
+            while step < trial.max_steps and bound >= trial.tolerance:
+                if interrupted(control, step, 0.0):
+                    return
+                step += 1
+                x = sample(source, 0)
+                own, worst, k = log_density(laws, truth, x), -np.inf, 0
+                if not abs(own) < np.inf:  # The draw was rounded onto a pole, and says nothing.
+                    continue
+                rounding += ROUNDING * (1.0 + abs(own))
+                while k < active:
+                    ratio = ratios[k] + (log_density(laws, rivals[k], x) - own)
+                    if ratio > hopeless:
+                        ratios[k], worst = ratio, ratio if ratio > worst else worst
+                        k += 1
+                    else:  # Ville's inequality covers it from here, so its ratio stays in the bound.
+                        retired += np.exp(ratio) if ratio == ratio else 0.0
+                        active -= 1
+                        ratios[k], rivals[k] = ratios[active], rivals[active]
+                last_wrong = step if worst >= -rounding else last_wrong
+                if worst < level or step == trial.max_steps:
+                    bound = retired
+                    for k in range(active):
+                        bound += np.exp(ratios[k])
+            trial.last_wrong[run], trial.steps[run] = last_wrong, step
+            trial.bound[run] = min(bound, 1.0)
+            control.done += 1.0
+
+    return lock_on
 
 
 @allocating

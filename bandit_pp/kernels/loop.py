@@ -13,6 +13,7 @@ from bandit_pp.kernels.structs import Cube, IntCube, Ints, Matrix, Struct, Vecto
 class Source(Laws):
     """An arm's true law, which the policy never sees."""
 
+    ahead: float  # The next observation, drawn early so that no round waits for it.
     pays_error: int  # 1 if the reward is minus the squared prediction error.
     shows_reward: int  # 1 if the policy observes the reward in place of the observation.
     truth: int  # Its index among the arm's candidates, or -1 if the arm has none.
@@ -57,6 +58,7 @@ def play(state: State, study: Study, control: Control) -> None:
             source = study.sources[arm]
             random.start(source.stream, study.seed, study.first_run + run, random.REWARDS, arm)
             rewind(source)
+            source.ahead = source.sample(0)
             if source.truth >= 0:
                 reset(source.tracker)
         total, before = 0.0, control.done
@@ -66,10 +68,11 @@ def play(state: State, study: Study, control: Control) -> None:
                     return
                 arm = ask(state)
                 source = study.sources[arm]
-                observation = source.sample(0)
+                observation = source.ahead
                 reward = -(source.error**2) if source.pays_error else observation
                 total += reward
                 tell(state, arm, reward if source.shows_reward else observation)
+                source.ahead = source.sample(0)
                 if source.truth >= 0:
                     _follow_estimate(state, study, run, arm, observation)
             study.reward[run, checkpoint] = total

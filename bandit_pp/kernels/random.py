@@ -1,7 +1,7 @@
 """Random streams that cost nanoseconds to start, keyed by seed, run, purpose and arm.
 
-A stream is NumPy's SFC64 generator. The distributions are numba's ports of NumPy's own, so a
-stream draws what ``numpy.random.Generator(SFC64)`` draws from the same state.
+A stream is NumPy's SFC64 generator. Most distributions are numba's ports of NumPy's own, and
+draw what ``numpy.random.Generator(SFC64)`` draws from the same state.
 """
 
 from typing import Any
@@ -76,8 +76,28 @@ def _next_double(bitgen):  # type: ignore[no-untyped-def]
 
 normal: Any = distributions.random_standard_normal
 exponential: Any = distributions.random_standard_exponential
-gamma: Any = distributions.random_standard_gamma
 binomial: Any = distributions.random_binomial
+
+
+@inline
+def gamma(stream: Stream, shape: float) -> float:
+    """Draw from a gamma law (Marsaglia and Tsang 2000).
+
+    The logarithm of their acceptance ratio is at least -1.5 d y^4 for y > -1/2. That squeeze
+    tightens as the shape grows, so Thompson sampling almost never needs a logarithm.
+    """
+    if shape <= 1.0:
+        return distributions.random_standard_gamma(stream, shape)
+    d = shape - 1 / 3
+    c = 1.0 / np.sqrt(9.0 * d)
+    while True:
+        x = normal(stream)
+        y, u = c * x, uniform(stream)
+        v = (1.0 + y) ** 3
+        if (y > -0.5) & (u < 1.0 - 1.5 * d * (y * y) ** 2):
+            return d * v
+        if v > 0.0 and np.log(u) < 0.5 * x * x + d * (1.0 - v + np.log(v)):
+            return d * v
 
 
 @inline
@@ -106,11 +126,9 @@ def below(stream: Stream, count: int) -> int:
 def pick(stream: Stream, cumulative: Vector) -> int:
     """Draw an index from cumulative weights. An entry of weight 0 is never drawn."""
     target = uniform(stream) * cumulative[len(cumulative) - 1]
-    low, high = 0, len(cumulative) - 1
-    while low < high:
-        middle = (low + high) >> 1
-        if cumulative[middle] > target:
-            high = middle
-        else:
-            low = middle + 1
+    low, size = 0, len(cumulative)
+    while size > 1:  # Without a branch, which no processor could predict.
+        half = size >> 1
+        low += half * (cumulative[low + half - 1] <= target)
+        size -= half
     return low

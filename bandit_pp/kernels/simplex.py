@@ -10,7 +10,7 @@ Every tolerance is relative to the terms of the sum that it judges, so none depe
 import numpy as np
 
 from bandit_pp.kernels.compiler import inline, internal, kernel
-from bandit_pp.kernels.structs import Ints, Matrix, Struct, Vector, zeros
+from bandit_pp.kernels.structs import IntMatrix, Ints, Matrix, Struct, Vector, zeros
 
 CANCELLED = 1e-12  # A sum this much smaller than its terms is zero.
 ROUNDING = 4e-16
@@ -31,7 +31,6 @@ class Program(Struct):
     prices: Vector  # Resource prices, then the value less ``origin``.
     origin: float
     weights: Vector  # The last column expressed in the basis.
-    pivots: int  # Counts changes of basis.
 
 
 def program(net: Matrix) -> Program:
@@ -63,8 +62,8 @@ def _minus(a: float, b: float) -> float:
 
 
 @internal
-def factorise(lp: Program) -> None:
-    """Invert the basis afresh, so that no error builds up over pivots."""
+def factorise(lp: Program) -> bool:
+    """Invert the basis afresh, so that no error builds up over pivots. False if it is singular."""
     work, inverse, rows = lp.work, lp.inverse, len(lp.basis)
     for i in range(rows):
         for k in range(rows):
@@ -75,6 +74,8 @@ def factorise(lp: Program) -> None:
         for k in range(i + 1, rows):
             if abs(work[k, i]) > abs(work[top, i]):
                 top = k
+        if work[top, i] == 0.0:
+            return False
         scale = 1.0 / work[top, i]
         for k in range(rows):
             work[top, k], work[i, k] = work[i, k], work[top, k] * scale
@@ -85,7 +86,7 @@ def factorise(lp: Program) -> None:
                 for k in range(rows):
                     work[other, k] = _minus(work[other, k], factor * work[i, k])
                     inverse[other, k] = _minus(inverse[other, k], factor * inverse[i, k])
-    lp.pivots += 1
+    return True
 
 
 @inline
@@ -98,6 +99,15 @@ def share(lp: Program, row: int) -> float:
 def plays(lp: Program, row: int) -> bool:
     """Whether ``row`` holds an arm with a positive share."""
     return lp.basis[row] < lp.arms and share(lp, row) > 0.0
+
+
+@inline
+def in_mix(lp: Program, arm: int) -> bool:
+    """Whether an arm has a positive share."""
+    found = False
+    for row in range(len(lp.basis)):
+        found |= lp.basis[row] == arm and plays(lp, row)
+    return found
 
 
 @inline
@@ -179,6 +189,19 @@ def _entering(lp: Program, careful: bool, by_rank: bool) -> int:
     return best
 
 
+@inline
+def is_optimal(lp: Program) -> bool:
+    """A quick test that no column outside the basis has a negative gap."""
+    price(lp)
+    doubtful = 0
+    for column in range(len(lp.scores) - 1):
+        doubtful += reduced_cost(lp, column) < 0.0
+    if doubtful:
+        for column in lp.basis:
+            doubtful -= reduced_cost(lp, column) < 0.0
+    return doubtful == 0
+
+
 @internal
 def solve(lp: Program) -> float:
     """Pivot to an optimal basis and return the value. Bland's rule takes over from a cycle."""
@@ -233,3 +256,14 @@ def largest_shares(lp: Program, reach: Vector) -> None:
         for i in range(len(lp.basis)):
             if lp.basis[i] == arm:
                 reach[arm] = share(lp, i)
+
+
+@kernel
+def basic_values(lp: Program, bases: IntMatrix, out: Matrix) -> None:
+    """Solve for the shares of each basis. A singular one gives NaN."""
+    for k in range(len(bases)):
+        for i in range(len(lp.basis)):
+            lp.basis[i] = bases[k, i]
+        regular = factorise(lp)
+        for i in range(len(lp.basis)):
+            out[k, i] = share(lp, i) if regular else np.nan

@@ -5,6 +5,9 @@ payable arm that is owed most goes next. With one resource that is the dear arm 
 balance allows, and leftover balance is always spent.
 """
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from bandit_pp.kernels import random
@@ -16,27 +19,44 @@ from bandit_pp.kernels.state import EXPLORING, MIX, SAVING, State
 NOT_A_NUMBER = "A score is NaN. Make the index return a number for every arm."
 
 
-@inline
-def take_best(state: State) -> int:
-    """Return the arm with the highest score; ties split evenly."""
-    scores = state.scores
-    best, top, check = 0, scores[0], abs(scores[0])
-    for arm in range(1, len(scores)):
-        score = scores[arm]
-        check += abs(score)
-        best = arm if score > top else best
-        top = score if score > top else top
-    if check != check:
-        raise ValueError(NOT_A_NUMBER)
-    ties = 0
-    for arm in range(len(scores)):
-        ties += scores[arm] == top
-    if ties > 1:
-        for _ in range(random.below(state.stream, ties)):
-            best += 1
-            while scores[best] != top:
-                best += 1
+@functools.lru_cache(maxsize=256)
+def best_by(score: Callable[[State, int, float, float], float]) -> Callable[[State], int]:
+    """Build a function that scores every arm and returns the best. Ties split evenly."""
+
+    @inline
+    def take_best(state: State) -> int:
+        scores, t = state.scores, float(state.round)
+        best, top, second, check, log_t = 0, -np.inf, -np.inf, 0.0, np.log(t)
+        for arm in range(len(scores)):
+            value = scores[arm] = score(state, arm, t, log_t)
+            check += abs(value)
+            lower = value if value < top else top
+            second = lower if lower > second else second
+            best = arm if value > top else best
+            top = value if value > top else top
+        if check != check:
+            raise ValueError(NOT_A_NUMBER)
+        return best if second < top else _break_tie(state, top)
+
+    return take_best
+
+
+@internal
+def _break_tie(state: State, top: float) -> int:
+    best = ties = 0
+    for arm in range(len(state.scores)):
+        if state.scores[arm] == top:
+            ties += 1
+            best = arm if random.below(state.stream, ties) == 0 else best
     return best
+
+
+@inline
+def _stored(state: State, arm: int, t: float, log_t: float) -> float:
+    return state.scores[arm]
+
+
+take_best = best_by(_stored)
 
 
 @internal
@@ -50,6 +70,8 @@ def shuffle_program(state: State) -> None:
     for arm in range(lp.arms):
         lp.rank[arm] -= lp.arms + 1
     lp.rank[len(lp.rank) - 1] = -lp.arms - 2
+    for arm in range(lp.arms):
+        lp.allowed[arm] = state.reach[arm] > 0.0
     find_feasible(lp)
     for arm in range(lp.arms):
         lp.scores[arm] = random.uniform(state.stream)
@@ -127,11 +149,11 @@ def follow(state: State) -> int:
                 rarer = state.earmark < 0 or arms[arm].asked < arms[state.earmark].asked
                 if rarer and not payable(state.ledger, arm):
                     state.earmark = arm
-        if state.earmark >= 0:
-            arm = pursue(state, state.earmark)
-            if arm == state.earmark:
-                state.earmark = -1
-            return arm
+    if state.earmark >= 0:
+        arm = pursue(state, state.earmark)
+        if arm == state.earmark:
+            state.earmark, state.reason = -1, MIX
+        return arm
     return track(state)
 
 
@@ -160,9 +182,3 @@ def spend(state: State) -> int:
     load_scores(state)
     solve(state.program)
     return follow(state)
-
-
-@internal
-def spend_freely(state: State) -> int:
-    """The ``spend`` of a problem without a budget."""
-    return take_best(state)

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from bandit_pp.kernels import random
 from bandit_pp.kernels.belief import Belief, fill, forget, update
-from bandit_pp.kernels.compiler import inline, internal, kernel
+from bandit_pp.kernels.compiler import inline, kernel
 from bandit_pp.kernels.ledger import Ledger, charge, covers, fund, payable, reopen
 from bandit_pp.kernels.random import Stream
 from bandit_pp.kernels.simplex import Program
-from bandit_pp.kernels.structs import Ints, Matrix, Struct, Vector
+from bandit_pp.kernels.structs import IntMatrix, Ints, Matrix, Struct, Vector
 
 # Why an arm was chosen.
 OPENING, BEST, MIX, SAVING, EXPLORING, FORCED = range(6)
@@ -24,6 +24,8 @@ class State(Struct):
     arms: list[Belief]
     usable: Ints  # The arms that some feasible mix can play.
     reach: Vector  # The largest share that each arm can take.
+    bases: IntMatrix  # The program's vertices, where they are few,
+    mixes: Matrix  # and each basic arm's share in them.
     ledger: Ledger
     program: Program
     stream: Stream
@@ -38,8 +40,10 @@ class State(Struct):
     rival: float
     expiry: int
     earmark: int
-    block: Ints
+    block: Ints  # Pulls left for each row of the basis,
+    whole_block: Ints  # out of these. The first is -1 in an inexact block.
     block_left: int
+    block_length: int
     counter: int
 
     reset: Callable[[], None]
@@ -128,8 +132,3 @@ def tell(state: State, arm: int, observation: float) -> None:
     """Learn from an observation."""
     update(state.arms[arm], observation)
     state.observe(arm, observation)
-
-
-@internal
-def ignore(state: State, arm: int, observation: float) -> None:
-    """An ``observe`` for policies that need only the beliefs."""

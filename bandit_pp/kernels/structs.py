@@ -9,6 +9,7 @@ as much as a virtual call in C++. Python owns the memory; compiled code only bor
 import functools
 import typing
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Annotated, Any, ClassVar
 
 import numba
@@ -62,7 +63,9 @@ def _numba_type(hint: Any, owner: _Pointer) -> Any:
 
 
 class Struct:
-    """Base of all shared records. Fields start at zero, empty or unset."""
+    """Base of all shared records. Fields start at zero or empty. An unset method that returns
+    nothing does nothing.
+    """
 
     _numba_type_: ClassVar[Any]
     _size: ClassVar[int]
@@ -126,7 +129,7 @@ def _field(name: str, offset: int, kind: Any) -> property:
             self._held[name + " data"] = data
             words = data.__array_interface__["data"][0], *data.shape
             self._words[offset : offset + 1 + kind.ndim] = words
-        else:
+        elif value is not None:
             self._words[offset] = _entry(value, kind) if _is_method(kind) else value._address
         self._held[name] = value
 
@@ -159,14 +162,22 @@ def _slot(builder: Any, base: Any, offset: int, stored: Any) -> Any:
     return builder.bitcast(word, stored.as_pointer())
 
 
+def _fixed(builder: Any, slot: Any) -> Any:
+    """Load a word that only Python sets, so that LLVM may keep it in a register."""
+    value = builder.load(slot)
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
 @lower_getattr_generic(_Pointer)
 def _get(context: Any, builder: Any, owner: _Pointer, base: Any, name: str) -> Any:
     offset, kind = _LAYOUTS[owner.name][name]
     if not isinstance(kind, types.Array):
-        return builder.load(_slot(builder, base, offset, context.get_value_type(kind)))
+        slot = _slot(builder, base, offset, context.get_value_type(kind))
+        return _fixed(builder, slot) if isinstance(kind, _Pointer) else builder.load(slot)
     view = context.make_array(kind)(context, builder)
-    data = builder.load(_slot(builder, base, offset, view.data.type))
-    shape = [builder.load(_slot(builder, base, offset + 1 + k, _WORD)) for k in range(kind.ndim)]
+    data = _fixed(builder, _slot(builder, base, offset, view.data.type))
+    shape = [_fixed(builder, _slot(builder, base, offset + 1 + k, _WORD)) for k in range(kind.ndim)]
     strides = [_WORD(8)]
     for length in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], length))
@@ -177,7 +188,7 @@ def _get(context: Any, builder: Any, owner: _Pointer, base: Any, name: str) -> A
 @lower_setattr_generic(_Pointer)
 def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     offset, kind = _LAYOUTS[signature.args[0].name][name]
-    if isinstance(kind, types.Array):
+    if not isinstance(kind, types.Number):
         raise TypeError(f"Write into {name}; it cannot be replaced.")
     value = context.cast(builder, args[1], signature.args[1], kind)
     builder.store(value, _slot(builder, args[0], offset, value.type))
@@ -187,11 +198,14 @@ def _call(name: str, context: Any, builder: Any, signature: Any, args: Any) -> A
     offset, kind = _LAYOUTS[signature.args[0].name][name]
     convention = context.call_conv
     stored = convention.get_function_type(kind.return_type, kind.args).as_pointer()
-    target = builder.load(_slot(builder, args[0], offset, stored))
-    with cgutils.if_unlikely(builder, cgutils.is_null(builder, target)):
-        message = f"{name}() is not available here. List it in the policy's `needs`."
-        convention.return_user_exc(builder, ValueError, (message,))
-    status, result = convention.call_function(builder, target, kind.return_type, kind.args, args)
-    with cgutils.if_unlikely(builder, status.is_error):
-        convention.return_status_propagate(builder, status)
-    return result
+    target = _fixed(builder, _slot(builder, args[0], offset, stored))
+    optional = kind.return_type == types.none
+    if not optional:
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, target)):
+            message = f"{name}() is not available here. List it in the policy's `needs`."
+            convention.return_user_exc(builder, ValueError, (message,))
+    with builder.if_then(cgutils.is_not_null(builder, target)) if optional else nullcontext():
+        status, result = convention.call_function(builder, target, kind.return_type, kind.args, args)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+    return context.get_dummy_value() if optional else result

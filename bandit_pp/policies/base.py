@@ -13,14 +13,14 @@ from numba.core.errors import NumbaError
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.kernels import indices, spending
-from bandit_pp.kernels.belief import Belief, keep
+from bandit_pp.kernels.belief import Belief
 from bandit_pp.kernels.compiler import fingerprint, foreign
 from bandit_pp.kernels.random import Stream
-from bandit_pp.kernels.state import State, ignore
+from bandit_pp.kernels.state import State
 from bandit_pp.kernels.structs import zeros
 from bandit_pp.problem import Setting
 
-Rules = tuple[Callable[[State], int], Callable[[State, int, float], None]]
+Rules = tuple[Callable[[State], int], Callable[[State, int, float], None] | None]
 
 
 @functools.lru_cache(maxsize=128)
@@ -72,8 +72,8 @@ class Policy:
         """The compiled ``choose`` and ``observe``."""
         if not hasattr(self, "choose"):
             raise InputError(f"{self} has no choose(state). Define it as a static method.")
-        observe = getattr(type(self), "observe", ignore)
-        return compile_user_code(type(self).choose), compile_user_code(observe)  # type: ignore[attr-defined]
+        observe = getattr(type(self), "observe", None)
+        return compile_user_code(type(self).choose), observe and compile_user_code(observe)  # type: ignore[attr-defined]
 
     def compiled_score(self) -> indices.Score | None:
         """The compiled ``score(state, arm, t, log_t)`` of an index policy; otherwise ``None``."""
@@ -117,9 +117,10 @@ class Policy:
             settings=self.constants(setting),
             memory=zeros(self.slots, arms),
             scores=zeros(arms),
+            whole_block=zeros(len(setting.resources) + 1, dtype=np.int64),
             block=zeros(len(setting.resources) + 1, dtype=np.int64),
-            reset=spending.shuffle_program if budgeted else keep,
-            spend=spending.spend if budgeted else spending.spend_freely,
+            reset=spending.shuffle_program if budgeted else None,
+            spend=spending.spend if budgeted else spending.take_best,
             **({"program": setting.program()} if budgeted else {}),
         )
         try:

@@ -1,14 +1,17 @@
 """The asymptotically optimal block policy π* (Burnetas, Kanavetas and Katehakis 2017)."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from bandit_pp.kernels.blocks import next_in_block, plan_block
+from bandit_pp.kernels import random
+from bandit_pp.kernels.blocks import next_in_block, plan_block, repeat_block
 from bandit_pp.kernels.compiler import inline, internal
 from bandit_pp.kernels.indices import Score
-from bandit_pp.kernels.simplex import reduced_cost, solve
-from bandit_pp.kernels.state import State, ignore
+from bandit_pp.kernels.simplex import factorise, reduced_cost, solve
+from bandit_pp.kernels.state import State
 from bandit_pp.kernels.thresholds import solve_on_estimates
 from bandit_pp.policies.base import Rules, UpperBoundPolicy
 from bandit_pp.policies.kl_ucb import upper_bound
@@ -53,11 +56,45 @@ def _plan(state: State) -> None:
     plan_block(state)
 
 
-@internal
-def _choose(state: State) -> int:
-    if state.block_left == 0:
-        _plan(state)
-    return next_in_block(state)
+@inline
+def _plan_from_list(state: State) -> None:
+    """The same choice, by going through every vertex once."""
+    lp, bonus, level = state.program, state.memory[_PROMISE], np.log(state.round)
+    for arm in state.usable:
+        belief = state.arms[arm]
+        lp.scores[arm], bonus[arm] = belief.estimate, belief.upper(level) - belief.estimate
+    best, top, ties, last = 0, -np.inf, 0, lp.arms - 1
+    for vertex in range(len(state.bases)):
+        value = gain = 0.0
+        for row in range(len(lp.basis)):
+            arm, part = min(state.bases[vertex, row], last), state.mixes[vertex, row]
+            value += part * lp.scores[arm]
+            gain = max(gain, part * bonus[arm])
+        value += gain
+        if value == top:
+            ties += 1
+            best = vertex if random.below(state.stream, ties) == 0 else best
+        best, ties = (vertex, 1) if value > top else (best, ties)
+        top = max(top, value)
+    if best == state.leader:
+        repeat_block(state)
+        return
+    state.leader = best
+    for row in range(len(lp.basis)):
+        lp.basis[row] = state.bases[best, row]
+    factorise(lp)
+    plan_block(state)
+
+
+@functools.cache
+def _chooser(plan: Callable[[State], None]) -> Callable[[State], int]:
+    @internal
+    def choose(state: State) -> int:
+        if state.block_left == 0:
+            plan(state)
+        return next_in_block(state)
+
+    return choose
 
 
 @dataclass(frozen=True)
@@ -80,4 +117,12 @@ class BlockUCB(UpperBoundPolicy):
         return upper_bound
 
     def rules(self, setting: Setting) -> Rules:
-        return (_choose, ignore) if setting.budget else super().rules(setting)
+        if setting.budget is None:
+            return super().rules(setting)
+        return _chooser(_plan_from_list if len(setting.vertices[0]) else _plan), None
+
+    def start(self, setting: Setting) -> State:
+        state = super().start(setting)
+        if setting.budget:
+            state.bases, state.mixes = setting.vertices
+        return state

@@ -11,7 +11,7 @@ from bandit_pp.kernels.compiler import inline, internal
 from bandit_pp.kernels.ledger import fund
 from bandit_pp.kernels.simplex import plays, share
 from bandit_pp.kernels.spending import take_best
-from bandit_pp.kernels.state import FORCED, MIX, SAVING, State, ignore
+from bandit_pp.kernels.state import FORCED, MIX, SAVING, State
 from bandit_pp.kernels.thresholds import solve_on_estimates
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.problem import Setting
@@ -89,5 +89,5 @@ class ForcedSampling(Policy):
 
     def rules(self, setting: Setting) -> Rules:
         if setting.budget is None:
-            return _choose_arm, ignore
-        return _choose_in_blocks if setting.strict else _choose_at_random, ignore
+            return _choose_arm, None
+        return _choose_in_blocks if setting.strict else _choose_at_random, None

@@ -8,9 +8,9 @@ import numpy as np
 from bandit_pp.kernels.belief import fill
 from bandit_pp.kernels.compiler import internal
 from bandit_pp.kernels.indices import Choose
-from bandit_pp.kernels.simplex import plays, solve
+from bandit_pp.kernels.simplex import in_mix, solve
 from bandit_pp.kernels.spending import follow, pursue, take_best
-from bandit_pp.kernels.state import State, ignore
+from bandit_pp.kernels.state import State
 from bandit_pp.kernels.thresholds import SHARE, THRESHOLD, find_thresholds
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.problem import Setting
@@ -22,10 +22,7 @@ def _explore(state: State, arm: int) -> int:
     lp, threshold = state.program, state.memory[THRESHOLD, arm]
     lp.scores[arm] = threshold + 1e-4 * (threshold - lp.scores[arm])
     solve(lp)
-    for row in range(len(lp.basis)):
-        if lp.basis[row] == arm and plays(lp, row):
-            return follow(state)
-    return pursue(state, arm)
+    return follow(state) if in_mix(lp, arm) else pursue(state, arm)
 
 
 @functools.cache
@@ -65,4 +62,4 @@ class IMED(Policy):
     handles_dependence = True
 
     def rules(self, setting: Setting) -> Rules:
-        return _chooser(setting.budget is not None), ignore
+        return _chooser(setting.budget is not None), None

@@ -9,7 +9,6 @@ from typing import Any
 from bandit_pp.errors import InputError
 from bandit_pp.kernels import indices
 from bandit_pp.kernels.compiler import foreign
-from bandit_pp.kernels.state import ignore
 from bandit_pp.policies.base import Policy, Rules, compile_user_code
 from bandit_pp.problem import Setting
 
@@ -105,4 +104,4 @@ class Index(Policy):
         return _scorer(compile_user_code(self._function), self.arguments)
 
     def rules(self, setting: Setting) -> Rules:
-        return indices.every_round(self.compiled_score(), setting.budget is not None), ignore
+        return indices.every_round(self.compiled_score(), setting.budget is not None), None

@@ -6,8 +6,10 @@ import numpy as np
 
 from bandit_pp import validation
 from bandit_pp.kernels.compiler import inline, internal
-from bandit_pp.kernels.spending import take_best
-from bandit_pp.kernels.state import EXPLORING, State, ignore
+from bandit_pp.kernels.simplex import in_mix, solve
+from bandit_pp.kernels.spending import follow, take_best
+from bandit_pp.kernels.thresholds import solve_on_estimates
+from bandit_pp.kernels.state import EXPLORING, State
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.problem import Setting
 
@@ -35,11 +37,14 @@ def _choose_arm(state: State) -> int:
 
 @internal
 def _choose_mix(state: State) -> int:
-    for arm in state.usable:
-        state.scores[arm] = state.arms[arm].estimate
-    challenger, bound = _challenge(state)
-    state.scores[challenger] = bound
-    return state.spend()
+    lp, (challenger, bound) = state.program, _challenge(state)
+    solve_on_estimates(state)
+    if state.earmark < 0 and not in_mix(lp, challenger):
+        lp.scores[challenger] = bound
+        solve(lp)
+        state.earmark = challenger if in_mix(lp, challenger) else -1
+        solve_on_estimates(state)
+    return follow(state)
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,8 @@ class LaiRobbins(Policy):
     :math:`0 < \delta < 1/J`; the default is :math:`1 / (2J)`. The challenger is pulled if its KL
     upper bound at radius :math:`\log t / n` reaches the leader's estimate. It is asymptotically
     optimal for one-parameter exponential families. Under a budget, which the paper does not
-    cover, the allocation program gets the challenger's bound and the others' estimates.
+    cover, the leader is the best mix at the estimates, and a challenger is pulled if its bound
+    would bring it into that mix.
 
     >>> bp.policies.LaiRobbins(delta=0.05).name
     'LaiRobbins(delta=0.05)'
@@ -71,4 +77,4 @@ class LaiRobbins(Policy):
         return [validation.number("delta", self.delta or limit / 2, 0, limit, closed=False)]
 
     def rules(self, setting: Setting) -> Rules:
-        return _choose_mix if setting.budget else _choose_arm, ignore
+        return _choose_mix if setting.budget else _choose_arm, None

@@ -13,7 +13,7 @@ from bandit_pp.families.base import Family, Floats, Parameters, spell
 from bandit_pp.kernels import indices
 from bandit_pp.kernels.belief import Belief
 from bandit_pp.kernels.compiler import inline
-from bandit_pp.kernels.state import State, ignore
+from bandit_pp.kernels.state import State
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.policies.likelihood_ucb import require_candidates
 from bandit_pp.problem import Bandit, Setting
@@ -73,7 +73,7 @@ class LockOnIndex(Policy):
         return _score
 
     def rules(self, setting: Setting) -> Rules:
-        return indices.every_round(_score, setting.budget is not None), ignore
+        return indices.every_round(_score, setting.budget is not None), None
 
     def limiting_shares(self, bandit: Bandit) -> xr.DataArray:
         r"""Predict each arm's share of the pulls after lock-on.

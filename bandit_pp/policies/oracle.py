@@ -7,7 +7,7 @@ from bandit_pp.families.base import Family, make_belief
 from bandit_pp.kernels import indices
 from bandit_pp.kernels.belief import Belief
 from bandit_pp.kernels.compiler import inline
-from bandit_pp.kernels.state import State, ignore
+from bandit_pp.kernels.state import State
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.problem import Bandit, Setting
 
@@ -46,4 +46,4 @@ class Oracle(Policy):
         return self.means
 
     def rules(self, setting: Setting) -> Rules:
-        return indices.every_round(_score, setting.budget is not None), ignore
+        return indices.every_round(_score, setting.budget is not None), None

@@ -1,6 +1,8 @@
 """Everything about a problem that a learner may know."""
 
 import functools
+import itertools
+import math
 import numbers
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -20,6 +22,7 @@ from bandit_pp.problem.units import in_units
 MOST_ARMS = 20_000
 # With several resources, a mix that spent everything would often find none of its arms payable.
 _CAPITAL = 2.0
+_MOST_BASES = 600
 
 
 def named(items: Any, kind: type, remedy: str) -> dict[Name, Any]:
@@ -114,6 +117,20 @@ class Setting:
     def usable(self) -> Ints:
         """The arms that some feasible mix can play."""
         return np.flatnonzero(self.reach > 0)
+
+    @functools.cached_property
+    def vertices(self) -> tuple[Ints, Floats]:
+        """One basis for each vertex of the program, and its arms' shares; none if they are many."""
+        arms, rows = len(self.names), len(self.resources) + 1
+        columns = [*self.usable, *range(arms, arms + rows - 1)]
+        few = math.comb(len(columns), rows) <= _MOST_BASES
+        bases = np.array(list(itertools.combinations(columns if few else (), rows)), np.int64).reshape(-1, rows)
+        values = np.empty(bases.shape)
+        simplex.basic_values(self.program(), bases, values)
+        feasible = (values >= 0).all(axis=1)
+        bases, values = bases[feasible], values[feasible]
+        distinct = np.unique(np.sort(np.where(values > 0, bases, -1)), axis=0, return_index=True)[1]
+        return bases[distinct], np.where(bases < arms, values, 0.0)[distinct]
 
     @functools.cached_property
     def _funding(self) -> Funding:

@@ -25,6 +25,7 @@ class Analysis:
 
     bound: Bound
     fit: Fit | None
+    policies: Any
     runs: xr.Dataset | None
     lock_on: dict[Name, xr.Dataset]
     notes: list[str] = field(default_factory=list)
@@ -68,4 +69,4 @@ def analyse(
             lock_on[name] = lock_on_times(arm, runs=50 * size["runs"], seed=seed, workers=workers)
         except InputError as error:
             notes.append(f"Arm {name!r} has no lock-on times. {error}")
-    return Analysis(bound, fit, runs, lock_on, notes)
+    return Analysis(bound, fit, policies, runs, lock_on, notes)

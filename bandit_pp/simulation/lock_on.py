@@ -37,7 +37,7 @@ def _fill(
         out["steps"],
         out["ville_bound"],
     )
-    lock_on.lock_on(trial, control)
+    lock_on.lock_on_for(*arm.family.kernels)(trial, control)
     out["censored"][:] = out["ville_bound"] >= tolerance
 
 
@@ -122,4 +122,4 @@ def lock_on_times(
 
 
 def _prepare(arm: Arm) -> None:
-    lock_on.lock_on(experiment(arm, 0), Control())
+    lock_on.lock_on_for(*arm.family.kernels)(experiment(arm, 0), Control())

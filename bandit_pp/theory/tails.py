@@ -19,6 +19,7 @@ from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.families.gaussian import Process
 from bandit_pp.families.results import Estimate
 from bandit_pp.kernels import lock_on
+from bandit_pp.kernels.structs import zeros
 from bandit_pp.theory.divergence import chernoff_power, require_arm
 
 LONGEST_SIMULATION = 1e11
@@ -30,7 +31,7 @@ def experiment(arm: Arm, seed: int) -> lock_on.Experiment:
     source = family.laws([arm.values])
     source.sample = family.kernels[0]
     return lock_on.Experiment(
-        source=source, belief=family.belief(()), truth=family.position(arm.values), seed=seed
+        source=source, belief=family.belief(()), rivals=zeros(len(family.members) - 1, dtype=np.int64), truth=family.position(arm.values), seed=seed
     )
 
 
