@@ -125,11 +125,8 @@ def test_each_draw_goes_through_the_bound(tmp_path):
         bound = bp.lower_bound(coins(chances, bp.Budget([1, 2, 3], 2)))
         assert drawn["constant"] == pytest.approx(bound.constant)
         assert_allclose(drawn["shares"], bound.allocation.shares, atol=1e-12)
-    assert (
-        fit.in_best_mix.sel(arm="a")
-        == fit.in_best_mix.sel(arm="c")
-        == pytest.approx(1 - fit.in_best_mix.sel(arm="b"))
-    )
+    a, b, c = fit.posterior["p"].transpose("arm", ...)
+    assert fit.in_best_mix.sel(arm="b") == (b > np.maximum(a, (a + c) / 2)).mean()
     assert bp.simulate(fit.bandit, horizon=100)["arm"].values.tolist() == ["a", "b", "c"]
     fit.tree.to_netcdf(tmp_path / "fit.nc")
     xr.testing.assert_identical(xr.load_datatree(tmp_path / "fit.nc"), fit.tree)

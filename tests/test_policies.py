@@ -96,9 +96,9 @@ def assert_sound(runs, bandit):
         assert bandit.budget.rule == "average" or (runs["lowest_balance"] >= 0).all()
 
 
-def assert_sublinear(runs, variable):
+def assert_sublinear(runs, variable, start=0.0):
     """Linear growth multiplies tenfold over a decade, and a square root 3.2 times."""
-    late, early = (runs[variable].isel(time=k).mean("run") for k in (-1, -2))
+    late, early = (start + runs[variable].isel(time=k).mean("run") for k in (-1, -2))
     growing = (late > 6 * abs(early) + 10) & (runs["policy"] != "LockOnIndex")
     assert not growing.any(), late.to_series()
 
@@ -216,7 +216,8 @@ def test_random_budgets_are_spent(resources):
             continue
         played += 1
         assert_sound(runs, bandit)
-        assert_sublinear(runs, "feasibility_effect")
+        reserve = bp.allocate(bandit).prices.values @ bandit.budget.reserve
+        assert_sublinear(runs, "feasibility_effect", reserve)  # The worth of the whole balance.
         assert (runs["regret"].sel(policy="Oracle").diff("time") < 30).all()
     assert played >= 15
 

@@ -84,11 +84,8 @@ def test_plots_show_the_numbers():
     assert asymptote.get_ydata() == pytest.approx(20 / 3 * np.log(runs["time"].values))
     ax = bp.plots.hull(bound)
     assert ax.lines[0].get_xydata()[:4].tolist() == [[1, 1.5], [3, 3], [6, 4.5], [10, 5]]
-    assert [bar.tolist() for bar in ax.collections[0].get_segments()] == [
-        [[1, 1.5], [1, 2]],
-        [[8, 4], [8, 5.5]],
-        [[10, 5], [10, 6.5]],
-    ]
+    bars = [[[1, 1.5], [1, 2]], [[8, 4], [8, 5.5]], [[10, 5], [10, 6.5]]]
+    assert np.array(ax.collections[0].get_segments()) == pytest.approx(np.array(bars))
 
 
 def test_a_report_from_a_log(tmp_path, capsys):

@@ -24,6 +24,7 @@ class Belief(Struct):
 
     pulls: int  # Observations so far.
     asked: int  # Pulls so far, with those whose outcome is still to come.
+    asked_at: int  # The round of the last pull.
     total: float
     mean: float  # The sample mean.
     squares: float  # The sum of squared deviations from it.
@@ -62,7 +63,7 @@ def position(values: Vector, x: float) -> int:
 @inline
 def forget(belief: Belief) -> None:
     """Return a belief to its state before any observation."""
-    belief.pulls = belief.asked = 0
+    belief.pulls = belief.asked = belief.asked_at = 0
     belief.total = belief.mean = belief.squares = belief.estimate = 0.0
     fill(belief.memory, 0.0)
     belief.reset()

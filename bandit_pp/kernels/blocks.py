@@ -7,7 +7,7 @@ import numpy as np
 from bandit_pp.kernels.compiler import inline, internal
 from bandit_pp.kernels.ledger import fund, payable
 from bandit_pp.kernels.simplex import plays, share
-from bandit_pp.kernels.spending import track
+from bandit_pp.kernels.spending import ration_surplus, track
 from bandit_pp.kernels.state import MIX, SAVING, State
 
 LONGEST = 64  # Where exact proportions need more pulls, a short block carries its surplus over.
@@ -59,6 +59,8 @@ def next_in_block(state: State) -> int:
     if state.block[0] < 0:
         state.block_left -= 1
         return track(state)
+    if len(state.ledger.balance) > 1:
+        ration_surplus(state)
     best, waiting, least = -1, -1, np.inf
     for row in range(len(lp.basis)):
         if state.block[row] > 0:

@@ -89,6 +89,14 @@ def _add(curve: Curve, x: float) -> None:
 
 
 @inline
+def _is_level(curve: Curve, point: int, inner: int, far: int) -> bool:
+    """Whether likelihood and mean have both levelled off, as they do towards a rate of 0."""
+    if not abs(curve.values[point] - curve.values[inner]) < 1e-3:
+        return False
+    return abs(curve.means[point] - curve.means[inner]) < 1e-5 * abs(curve.means[far] - curve.means[point])
+
+
+@inline
 def _locate(curve: Curve) -> None:
     values, best = curve.values, curve.best
     if curve.linear:  # One peak, which moves little.
@@ -103,6 +111,10 @@ def _locate(curve: Curve) -> None:
     while first < best and not values[first] > floor:
         first += 1
     while last > best and not values[last] > floor:
+        last -= 1
+    while first < last - 2 and _is_level(curve, first + 1, first + 2, last):
+        first += 1
+    while last > first + 2 and _is_level(curve, last - 1, last - 2, first):
         last -= 1
     curve.best, curve.first, curve.last = best, first, last
 
@@ -182,8 +194,9 @@ def _drifted(curve: Curve) -> bool:
     """Whether the peak has reached the grid's end, as data from outside the model can make it."""
     right = curve.left + curve.step * POINTS
     if curve.best == POINTS - 1:
-        return right < curve.knots[len(curve.knots) - 1]
-    return curve.best == 0 and curve.left > curve.knots[0]
+        level = _is_level(curve, POINTS - 1, POINTS - 2, curve.first)
+        return right < curve.knots[len(curve.knots) - 1] and not level
+    return curve.best == 0 and curve.left > curve.knots[0] and not _is_level(curve, 0, 1, curve.last)
 
 
 @internal
@@ -193,8 +206,9 @@ def _settle(curve: Curve) -> None:
     for attempt in range(60):
         left, step, first, last = curve.left, curve.step, curve.first, curve.last
         width, free = step * (POINTS - 1), curve.pulls <= STORED
-        open_left = free and first == 0 and left > lowest
+        open_left = free and first == 0 and left > lowest and not _is_level(curve, 0, 1, last)
         open_right = free and last == POINTS - 1 and left + width < highest - 1e-9 * width
+        open_right &= not _is_level(curve, POINTS - 1, POINTS - 2, first)
         if curve.values[curve.best] == -np.inf:  # Look ever closer, and ever wider, for support.
             centre, half = _match_mean(curve), 4.0 ** ((attempt // 2) * (1 - 2 * (attempt % 2)))
             _regrid(curve, centre - half, centre + half)
@@ -245,6 +259,10 @@ def learn(curve: Curve, x: float) -> None:
         if 0.0 < fall + rise < np.inf:
             shift = 0.5 * (rise - fall) / (rise + fall)
             curve.peak += 0.25 * (rise - fall) * shift
+            if 1 < best < POINTS - 2:  # A coarse grid also needs the third derivative.
+                skew = 0.5 * (values[best + 2] - values[best - 2]) - (rise - fall)
+                change = skew * (0.5 * shift * shift - 1 / 6) / (rise + fall)
+                shift += change if abs(change) < 0.25 else 0.0
     curve.estimate = _mean_at(curve, best, shift)
 
 

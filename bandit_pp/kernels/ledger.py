@@ -19,6 +19,7 @@ class Ledger(Struct):
     net: IntMatrix  # (arm, resource): cost less the rate.
     scale: Vector  # Turns units into the allocation program's net costs.
     capital: float  # What a mix tries to keep in hand, on that scale.
+    parked: Vector  # Surplus that a mix does not see yet, on that scale.
     reserve: IntMatrix  # The opening balance, and the opening vault.
     balance: Ints
     vault: Ints
@@ -41,7 +42,7 @@ def reopen(ledger: Ledger) -> None:
     for resource in range(len(ledger.balance)):
         ledger.balance[resource] = ledger.reserve[0, resource]
         ledger.vault[resource] = ledger.reserve[1, resource]
-        ledger.lowest[resource] = np.inf
+        ledger.lowest[resource], ledger.parked[resource] = np.inf, 0.0
     ledger.position = 0
 
 

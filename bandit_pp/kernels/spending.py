@@ -12,7 +12,7 @@ import numpy as np
 
 from bandit_pp.kernels import random
 from bandit_pp.kernels.compiler import inline, internal
-from bandit_pp.kernels.ledger import fund, holding, payable
+from bandit_pp.kernels.ledger import Ledger, fund, holding, payable
 from bandit_pp.kernels.simplex import find_feasible, plays, share, solve
 from bandit_pp.kernels.state import EXPLORING, MIX, SAVING, State
 
@@ -79,11 +79,37 @@ def shuffle_program(state: State) -> None:
 
 
 @inline
-def _owed(state: State, row: int) -> float:
-    ledger, owed = state.ledger, 0.0
+def _in_view(ledger: Ledger, resource: int) -> float:
+    held = holding(ledger, resource) * ledger.scale[resource]
+    return held - ledger.capital - ledger.parked[resource]
+
+
+@internal
+def ration_surplus(state: State) -> None:
+    """Park what piles up while a resource is slack, and release it bit by bit once it binds.
+
+    Spent in one go, a heap of a nearly worthless resource would crowd the mix's other arms out,
+    and a valuable resource would pile up in its turn.
+    """
+    ledger, lp, spent = state.ledger, state.program, True
     for resource in range(len(ledger.balance)):
-        held = holding(ledger, resource) * ledger.scale[resource] - ledger.capital
-        owed += state.program.inverse[row, resource] * held
+        slack = False
+        for column in lp.basis:
+            slack |= column == lp.arms + resource
+        in_view = _in_view(ledger, resource)
+        if slack:
+            ledger.parked[resource] = max(ledger.parked[resource] + in_view, 0.0)
+        spent &= slack or in_view <= 1.0
+    if spent:
+        for resource in range(len(ledger.balance)):
+            ledger.parked[resource] = max(ledger.parked[resource] - 1.0, 0.0)
+
+
+@inline
+def _owed(state: State, row: int) -> float:
+    owed = 0.0
+    for resource in range(len(state.ledger.balance)):
+        owed += state.program.inverse[row, resource] * _in_view(state.ledger, resource)
     return owed
 
 
@@ -91,6 +117,8 @@ def _owed(state: State, row: int) -> float:
 def track(state: State) -> int:
     """Return the next arm of the current mix, or a saver if none of them is payable."""
     lp = state.program
+    if len(state.ledger.balance) > 1:
+        ration_surplus(state)
     best = wanted = -1
     most = most_wanted = -np.inf
     for row in range(len(lp.basis)):
@@ -135,8 +163,17 @@ def pursue(state: State, target: int) -> int:
 
 
 @inline
+def is_neglected(state: State, row: int) -> bool:
+    """Whether an arm of the mix has rested far longer than its share would let it."""
+    lp = state.program
+    if not plays(lp, row):
+        return False
+    return (state.round - state.arms[lp.basis[row]].asked_at - 16) * share(lp, row) > 4.0
+
+
+@inline
 def follow(state: State) -> int:
-    """Track the solved mix, but keep saving for a rarely pulled arm that it once asked for.
+    """Track the solved mix, but keep saving for a neglected arm that it once asked for.
 
     Without that earmark, a dear arm that random scores favour only now and then would never be
     pulled: a less dear arm would always take the balance first.
@@ -145,7 +182,7 @@ def follow(state: State) -> int:
     if state.ledger.strict:
         for row in range(len(lp.basis)):
             arm = lp.basis[row]
-            if plays(lp, row) and 2 * arms[arm].asked < share(lp, row) * state.round:
+            if is_neglected(state, row):
                 rarer = state.earmark < 0 or arms[arm].asked < arms[state.earmark].asked
                 if rarer and not payable(state.ledger, arm):
                     state.earmark = arm

@@ -96,6 +96,7 @@ def commit(state: State, arm: int) -> None:
     """Spend a round on ``arm``."""
     charge(state.ledger, arm)
     state.arms[arm].asked += 1
+    state.arms[arm].asked_at = state.round
     state.round += 1
 
 

@@ -34,32 +34,30 @@ def _upper_hull(costs: Floats, means: Floats) -> Floats:
 
 
 def _name_points(ax: Axes, names: Any, x: Floats, y: Floats) -> None:
-    """Label points on the side that has room, and move apart labels that would overlap."""
-    ax.margins(0.08, 0.12)
+    """Label points from below. A label that would overlap another moves down, on a thin line."""
+    ax.margins(0.1, 0.2)
     ax.autoscale_view()
     across, up = ax.transLimits.transform(np.column_stack([x, y])).T
     placed: list[tuple[float, float, float]] = []
     for i in np.argsort(-up) if len(names) <= MOST_LABELS else ():
-        side, width, height = (
-            (1 if across[i] < 0.75 else -1),
-            0.012 * len(short(names[i])) + 0.02,
-            up[i] - 0.03,
-        )
-        left = across[i] - width * (side < 0)
-        for other_left, other_right, other_height in placed:
-            if left < other_right and other_left < left + width and height > other_height - 0.045:
-                height = other_height - 0.045
-        placed.append((left, left + width, height))
-        place = across[i] + 0.012 * side, height
-        align = {"ha": "left" if side > 0 else "right", "va": "center"}
+        half, height = 0.0062 * len(short(names[i])) + 0.005, up[i] - 0.055
+        centre = float(np.clip(across[i], half, 1 - half))
+        for other_centre, other_half, other_height in placed:
+            if abs(centre - other_centre) < half + other_half and height > other_height - 0.05:
+                height = other_height - 0.05
+        placed.append((centre, half, height))
+        line = {"arrowstyle": "-", "color": FAINT, "lw": 0.6, "shrinkB": 4}
         ax.annotate(
             short(names[i]),
             (x[i], y[i]),
-            place,
+            (centre, height),
             textcoords="axes fraction",
+            ha="center",
+            va="center",
             fontsize="small",
             parse_math=False,
-            **align,
+            bbox={"facecolor": "white", "alpha": 0.8, "lw": 0, "pad": 0.5},
+            arrowprops=line if height < up[i] - 0.06 else None,
         )
 
 
@@ -91,6 +89,9 @@ def hull(bound: Bound | Bandit, resource: str | None = None, *, ax: Axes | None 
         corners = _upper_hull(costs, means)
         corners = np.vstack([corners, [max(costs.max(), rate), corners[-1, 1]]])
         (entries["best mean at each rate"],) = ax.plot(*corners.T, color=FAINT, lw=1.5)
+        ends = np.array([costs.min(), corners[-1, 0]])
+        tangent = best.value + best.prices.values[shown] * (ends - rate)
+        (entries["mean needed at the price"],) = ax.plot(ends, tangent, ":", color=colour(1), lw=1)
         entries[f"budget: {rate:g} a round"] = ax.axvline(rate, color=INK, ls="--", lw=1)
         (entries[f"z = {best.value:.4g}"],) = ax.plot(
             rate, best.value, "*", color=INK, ms=12, zorder=4
@@ -121,7 +122,7 @@ def hull(bound: Bound | Bandit, resource: str | None = None, *, ax: Axes | None 
                 zorder=3,
             )
     _name_points(ax, setting.names, costs, means)
-    legend(ax, entries, loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=3)
+    legend(ax, entries, loc="lower center", bbox_to_anchor=(0.5, 1.0), ncols=4, columnspacing=1)
     return ax
 
 
@@ -160,7 +161,7 @@ def sweep_lines(sweep: xr.Dataset, variable: str = "constant", *, ax: Axes | Non
         ax.plot(x[alone], column[alone], ".", color=colour(i))
         if values.ndim > 1:
             entries[values[values.dims[1]].values[i]] = line
-    for change in changes:
+    for change in np.setdiff1d(changes, alone + 1) if len(x) > 20 else changes:
         entries["basis changes"] = ax.axvline(
             (x[change - 1] + x[change]) / 2, color=FAINT, ls=":", lw=1
         )

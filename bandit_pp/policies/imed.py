@@ -20,9 +20,13 @@ from bandit_pp.problem import Setting
 def _explore(state: State, arm: int) -> int:
     """Play the mix that the arm would enter, so that trying it neither hoards nor drains."""
     lp, threshold = state.program, state.memory[THRESHOLD, arm]
-    lp.scores[arm] = threshold + 1e-4 * (threshold - lp.scores[arm])
-    solve(lp)
-    return follow(state) if in_mix(lp, arm) else pursue(state, arm)
+    extra = 1e-4 * (threshold - lp.scores[arm])
+    for _ in range(12):  # At a degenerate vertex, it takes more than the central gap to enter.
+        lp.scores[arm], extra = threshold + extra, 8.0 * extra
+        solve(lp)
+        if in_mix(lp, arm):
+            return follow(state)
+    return pursue(state, arm)
 
 
 @functools.cache

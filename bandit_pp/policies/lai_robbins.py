@@ -7,7 +7,7 @@ import numpy as np
 from bandit_pp import validation
 from bandit_pp.kernels.compiler import inline, internal
 from bandit_pp.kernels.simplex import in_mix, solve
-from bandit_pp.kernels.spending import follow, take_best
+from bandit_pp.kernels.spending import follow, is_neglected, take_best
 from bandit_pp.kernels.thresholds import solve_on_estimates
 from bandit_pp.kernels.state import EXPLORING, State
 from bandit_pp.policies.base import Policy, Rules
@@ -39,6 +39,9 @@ def _choose_arm(state: State) -> int:
 def _choose_mix(state: State) -> int:
     lp, (challenger, bound) = state.program, _challenge(state)
     solve_on_estimates(state)
+    for row in range(len(lp.basis)):  # Challengers must not crowd out the arms that they face.
+        if lp.basis[row] == challenger and is_neglected(state, row) and state.earmark < 0:
+            state.earmark = challenger
     if state.earmark < 0 and not in_mix(lp, challenger):
         lp.scores[challenger] = bound
         solve(lp)

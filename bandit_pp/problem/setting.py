@@ -164,6 +164,7 @@ class Setting:
             balance=zeros(size, dtype=np.int64),
             vault=zeros(size, dtype=np.int64),
             lowest=zeros(size),
+            parked=zeros(size),
             **vars(funding),
         )
 
