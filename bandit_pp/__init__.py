@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from bandit_pp.families.declaration import family  # noqa: F401
     from bandit_pp.inference.estimator import estimate  # noqa: F401
     from bandit_pp.inference.fitting import fit  # noqa: F401
-    from bandit_pp.inference.logs import read_log  # noqa: F401
+    from bandit_pp.logs.reading import read_log  # noqa: F401
     from bandit_pp.problem import Bandit, Budget, Setting  # noqa: F401
     from bandit_pp.simulation.lock_on import lock_on_times  # noqa: F401
     from bandit_pp.simulation.study import simulate  # noqa: F401
@@ -29,7 +29,7 @@ _NAMES = {
     "families.declaration": ("family",),
     "inference.estimator": ("estimate",),
     "inference.fitting": ("fit",),
-    "inference.logs": ("read_log",),
+    "logs.reading": ("read_log",),
     "problem": ("Bandit", "Budget", "Setting"),
     "simulation.lock_on": ("lock_on_times",),
     "simulation.study": ("simulate",),

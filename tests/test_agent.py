@@ -47,8 +47,14 @@ def test_an_agent_goes_on_in_another_process_with_outcomes_pending(tmp_path):
     drive(agent, rewards_of(TRIAL, 1), 30)
     late = [agent.ask() for _ in range(4)]
     agent.save(tmp_path / "agent.nc")
-    rest = f"[agent.tell(arm, 1) for arm in {late}] and [agent.ask() for _ in range(30)], agent.balance"
-    script = f"import bandit_pp as bp; agent = bp.Agent.load({str(tmp_path / 'agent.nc')!r}); print(({rest}))"
+    rest = (
+        f"[agent.tell(arm, 1) for arm in {late}] and [agent.ask() for _ in range(30)], "
+        "agent.balance"
+    )
+    script = (
+        f"import bandit_pp as bp; agent = bp.Agent.load({str(tmp_path / 'agent.nc')!r}); "
+        f"print(({rest}))"
+    )
     printed = subprocess.run(
         [sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True, check=True
     )

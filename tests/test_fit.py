@@ -12,6 +12,7 @@ from support import COIN, FALSE_ALARM, SIGMAS, F, agrees, coins, model
 import bandit_pp as bp
 from bandit_pp.errors import InputError, ModelError
 from bandit_pp.inference import sampler
+from bandit_pp.logs.samples import Sample
 
 
 def one_arm(rewards):
@@ -58,7 +59,7 @@ def test_pymc_samples_the_built_in_models_to_the_exact_posterior():
     exact = bp.fit(log, F.AR1(), draws=100_000, seed=1).posterior
     fit = sampler.sample_posterior(
         F.AR1().from_model(),
-        bp.inference.samples.Sample("a", log["reward"].values, None),
+        Sample("a", log["reward"].values, None),
         4000,
         np.random.default_rng(1),
     )

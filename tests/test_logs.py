@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 import bandit_pp as bp
 from bandit_pp.errors import InputError
-from bandit_pp.inference.logs import locate
+from bandit_pp.logs.reading import locate
 
 CLEAN = "arm,reward\nb,0.5\na,-2\nb,1200.25\n"
 EXPECTED = pd.DataFrame(

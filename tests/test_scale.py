@@ -33,7 +33,9 @@ def mine(mean, pulls, t):
 def kill_a_busy_worker(client, killed):
     while not killed:
         held = client.run_on_scheduler(
-            lambda dask_scheduler: [ts.state for ts in dask_scheduler.tasks.values() if "remotely" in ts.key]
+            lambda dask_scheduler: [
+                task.state for task in dask_scheduler.tasks.values() if "remotely" in task.key
+            ]
         )
         if 0 < len(held) < 8 and "processing" in held:
             killed.append(min(client.run(os.getpid).values()))
@@ -49,7 +51,7 @@ if __name__ == "__main__":
         lambda **k: bp.sweep(bandit, per_round=np.linspace(1, 5, 9), **k),
     ]
     local, killed = [call() for call in calls], []
-    options = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=60)
+    options = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
     with LocalCluster(**options) as cluster, Client(cluster) as client:
         threading.Thread(target=kill_a_busy_worker, args=(client, killed), daemon=True).start()
         for call, expected in zip(calls, local):
@@ -86,7 +88,8 @@ def test_a_killed_study_resumes_to_the_same_result(tmp_path):
     script = f"""
 import runpy, bandit_pp as bp
 from bandit_pp.policies import *
-bp.simulate(runpy.run_path({str(ROOT / "models/five_arms.py")!r})["bandit"], **{STUDY!r}, workers=1, store="runs.zarr")
+bandit = runpy.run_path({str(ROOT / "models/five_arms.py")!r})["bandit"]
+bp.simulate(bandit, **{STUDY!r}, workers=1, store="runs.zarr")
 """
     with python(script, tmp_path) as process:
         while process.poll() is None and not (marks / "0/1").exists():
@@ -148,7 +151,8 @@ def test_a_folder_of_other_files_is_no_store(tmp_path):
 SAMPLE = """
 import bandit_pp as bp
 from bandit_pp.families.binomial import _flip
-print(bp.families.Bernoulli().at(p=0.5).sample(100, seed=1).mean(), sum(_flip.stats.cache_hits.values()))
+print(bp.families.Bernoulli().at(p=0.5).sample(100, seed=1).mean())
+print(sum(_flip.stats.cache_hits.values()))
 """
 
 

@@ -66,7 +66,8 @@ def read(path: str | os.PathLike[str]) -> tuple[History, dict[str, Any]]:
             f"path is {str(path)!r}, which is no file. Give one that Agent.save wrote."
         )
     broken = InputError(
-        f"{path} is truncated, damaged, or not a saved agent. Give a whole file that Agent.save wrote."
+        f"{path} is truncated, damaged, or not a saved agent. Give a whole file that "
+        "Agent.save wrote."
     )
     try:
         events = xr.load_dataset(path, engine="h5netcdf", decode_cf=False, phony_dims="sort")
@@ -78,7 +79,8 @@ def read(path: str | os.PathLike[str]) -> tuple[History, dict[str, Any]]:
         raise broken from None
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade bandit_pp."
+            f"{path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade bandit_pp."
         )
     if kind != "agent" or not whole:
         raise broken

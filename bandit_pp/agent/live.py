@@ -60,7 +60,8 @@ class Agent:
     ) -> None:
         if not isinstance(setting, Setting):
             raise InputError(
-                f"setting is a {type(setting).__name__}. Give bandit.setting, or bp.Setting(families, budget)."
+                f"setting is a {type(setting).__name__}. Give bandit.setting, or "
+                "bp.Setting(families, budget)."
             )
         if policy is not None and not isinstance(policy, Policy):
             raise InputError(f"policy is {policy!r}. Give one such as bp.policies.Thompson().")
@@ -85,13 +86,14 @@ class Agent:
         return differences
 
     def _learn_from(self, log: Any) -> None:
-        from bandit_pp.inference.logs import read_log
-        from bandit_pp.inference.samples import split
+        from bandit_pp.logs.reading import read_log
+        from bandit_pp.logs.samples import split
 
         log, positions = read_log(log), {str(name): i for i, name in enumerate(self.setting.names)}
         if strange := [name for name in log["arm"].cat.categories if name not in positions]:
             raise InputError(
-                f"The log has the arm {strange[0]!r}, but the setting has {list(positions)}. Use the same names."
+                f"The log has the arm {strange[0]!r}, but the setting has {list(positions)}. "
+                "Use the same names."
             )
         samples = split(log, {name: self._families[i] for name, i in positions.items()})
         if sum(sample.size for sample in samples.values()) > MOST_LOGGED_PULLS:
@@ -115,10 +117,11 @@ class Agent:
                 counts,
             )
         self._restore()
-        for name, belief in zip(self.setting.names, self._beliefs, strict=True):
+        for name, belief in zip(positions, self._beliefs, strict=True):
             if isinstance(belief, Candidates) and belief.skipped:
                 raise InputError(
-                    f"No candidate can give all the logged rewards of {name!r}. Add one, or correct the log."
+                    f"No candidate can give all the logged rewards of {name!r}. Add one, or "
+                    "correct the log."
                 )
 
     def ask(self) -> Name:
@@ -164,14 +167,16 @@ class Agent:
             )
             if kind == events.UNASKED and not events.can_pay(self._state, index):
                 raise InfeasibleBudget(
-                    f"The agent did not ask for {arm!r}, and the balance, {self.balance}, cannot pay "
+                    f"The agent did not ask for {arm!r}, and the balance, {self.balance}, "
+                    "cannot pay "
                     "for it. If it was paid from elsewhere, pass charge=False."
                 )
             try:
                 events.record(self._state, kind, index, value)
                 if isinstance(belief := self._beliefs[index], Candidates) and belief.skipped:
                     raise InputError(
-                        f"reward is {reward!r}, which no remaining candidate of {arm!r} can give. Check it, or add a candidate."
+                        f"reward is {reward!r}, which no remaining candidate of {arm!r} can "
+                        "give. Check it, or add a candidate."
                     )
             except BaseException:
                 self._restore()
@@ -244,10 +249,12 @@ class Agent:
         same_release = attrs["versions"] == provenance("agent")["versions"]
         if agent._restore() and same_release and (policy or setting):
             raise InputError(
-                f"The given policy and setting do not repeat the choices in {path}. Pass the code that it was saved with."
+                f"The given policy and setting do not repeat the choices in {path}. Pass the "
+                "code that it was saved with."
             )
         return agent
 
     def __repr__(self) -> str:
         left = f", balance {self.balance}" if self.setting.budget else ""
-        return f"<Agent: {self.policy.name}, {sum(self.pulls.values())} outcomes, {sum(self._pending)} pending{left}>"
+        seen, late = sum(self.pulls.values()), sum(self._pending)
+        return f"<Agent: {self.policy.name}, {seen} outcomes, {late} pending{left}>"

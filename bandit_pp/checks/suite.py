@@ -89,8 +89,9 @@ def run_all(
         for check in _OF_CANDIDATES:
             add(check, problem)
     if indexed := [policy for policy in given.values() if policy.compiled_score()]:
-        for condition in (index.index_monotone, index.index_optimistic):
-            findings = (f for policy in indexed for f in condition(policy, problem).findings)
+        for condition, size in ((index.index_monotone, 10), (index.index_optimistic, 300)):
+            found = (condition(policy, problem, runs=size) for policy in indexed)
+            findings = (finding for each in found for finding in each.findings)
             verdicts.append(Verdict(condition.__name__, tuple(findings)))
     if isinstance(study, xr.Dataset):
         if problem.budget:

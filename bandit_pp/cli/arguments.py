@@ -21,7 +21,8 @@ def parser() -> argparse.ArgumentParser:
     report = top.add_subparsers(dest="command", required=True).add_parser(
         "report",
         help="write a report on a model or a log",
-        description="Print the best mix and the regret constant, and write an HTML page and a netCDF dataset.",
+        description="Print the best mix and the regret constant, and write an HTML page and "
+        "a netCDF dataset.",
         allow_abbrev=False,
     )
     add = report.add_argument
@@ -62,7 +63,8 @@ def parser() -> argparse.ArgumentParser:
     add = report.add_argument_group("fitting a log").add_argument
     add(
         "--family",
-        help="bernoulli (the default for 0/1 rewards), binomial, normal, poisson, exponential, categorical, ar1, markovchain, or FILE.py:NAME",
+        help="bernoulli (the default for 0/1 rewards), binomial, normal, poisson, "
+        "exponential, categorical, ar1, markovchain, or FILE.py:NAME",
     )
     add(
         "--known",

@@ -117,7 +117,7 @@ def _budget(options: argparse.Namespace, logged: dict[str, Any]) -> Budget | Non
 def fit_log(options: argparse.Namespace) -> Fit:
     """Read the source as a log, and fit it."""
     from bandit_pp.inference.fitting import costs_in, fit
-    from bandit_pp.inference.logs import read_log
+    from bandit_pp.logs.reading import read_log
 
     given = {
         name: value

@@ -50,7 +50,7 @@ class Store:
         group = zarr.open_group(self.path, mode="r+")
         self._marks: Any = group[_MARKS]
         self._arrays: dict[str, Any] = {name: group[name] for name in plan.variables}
-        self._chunk = self._marks.attrs["chunk"]
+        self._chunk: Any = self._marks.attrs["chunk"]
         if found["versions"] != plan.attrs["versions"] and self.unfinished():
             raise InputError(
                 f"store is {str(path)!r}, a study begun with {found['versions']}, which may draw "
@@ -81,7 +81,7 @@ class Store:
                 *(len(plan.coords[dim]) for dim in plan.leading[:-1]),
                 -(-plan.length // plan.chunk),
             )
-            marks = {"chunk": plan.chunk}
+            marks: dict[str, Any] = {"chunk": plan.chunk}
             group.create_array(
                 _MARKS, shape=shape, chunks=(1,) * len(shape), dtype=bool, attributes=marks
             )

@@ -87,7 +87,7 @@ class Family:
         from bandit_pp.families.finite import Finite
 
         if isinstance(candidates, Mapping) and not grid:
-            candidates, grid = None, dict(candidates)
+            return self.restricted_to(**candidates)
         if (candidates is None) == (not grid):
             raise InputError(
                 "Give restricted_to either a list of candidates, such as [{'p': 0.3}, {'p': 0.7}], "
@@ -231,7 +231,7 @@ class Family:
 
     def weigher(self, members: Sequence[Parameters]) -> Laws:
         """The members in compiled form, ready to give log-densities."""
-        laws = self.laws(members)
+        laws: Laws = self.laws(members)
         laws.log_density = self.kernels[1]
         return laws
 
@@ -311,7 +311,7 @@ class Arm:
         array([1., 1., 1.])
         """
         out = np.empty(validation.count("size", size, 0, 10**9))
-        laws = self.family.laws([self.values])
+        laws: Laws = self.family.laws([self.values])
         laws.sample = self.family.kernels[0]
         run, arm = validation.count("run", run, 0), validation.count("arm", arm, 0)
         random.start(laws.stream, validation.seed(seed), run, random.REWARDS, arm)

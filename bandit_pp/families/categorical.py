@@ -27,7 +27,7 @@ MOST_VALUES = 10_000
 
 @internal
 def _dual(values: Vector, weights: Vector, mean: float, gap: float) -> tuple[float, float]:
-    """K times the total weight, and the multiplier that reaches it, by a bracketed Newton method."""
+    """K times the total weight, and the multiplier that reaches it, by Newton's method."""
     limit = 1.0 / (values[len(values) - 1] - mean - gap)
     low, high, u = 0.0, limit, 0.0
     for step in range(200):
@@ -271,7 +271,10 @@ class Categorical(Listed, ClosedForm):  # type: ignore[misc]
         above = [[(f.levels - f.mean(member) - gap) / f.reward_range] for f, member, gap in cases]
         sums = block_diag([coo_array(np.ones_like(row)) for row in above], format="csr")
         q, seen = cp.Variable(len(p), nonneg=True), np.flatnonzero(p)
-        constraints = [sums @ q == 1, block_diag(list(map(coo_array, above)), format="csr") @ q >= 0]
+        constraints = [
+            sums @ q == 1,
+            block_diag(list(map(coo_array, above)), format="csr") @ q >= 0,
+        ]
         return sums[:, seen] @ cp.rel_entr(p[seen], q[seen]), constraints
 
     def row(self, parameters: Parameters) -> Floats:

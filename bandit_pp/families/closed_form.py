@@ -52,7 +52,7 @@ class OneParameter(ClosedForm):
     def _divergences(self, means: Any, others: Any, gaps: Any) -> Floats:
         arrays = [np.array(a, float, ndmin=1) for a in np.broadcast_arrays(means, others, gaps)]
         out = np.empty(len(arrays[0]))
-        exponential.elementwise(type(self).divergence)(*arrays, self.shape, out)  # type: ignore[call-arg]
+        exponential.elementwise(type(self).divergence)(*arrays, self.shape, out)
         return out
 
     def kl(self, parameters: Parameters, other: Parameters) -> float:

@@ -12,9 +12,10 @@ from bandit_pp import validation
 from bandit_pp.errors import InputError, ModelError, Unsupported
 from bandit_pp.families import tabulation
 from bandit_pp.families.base import EPSILON, Family, Floats, Parameters, frozen, make_belief, spell
+from bandit_pp.families.coordinates import Coordinates, coordinates_of
 from bandit_pp.families.declaration import Declaration
 from bandit_pp.families.measure import Measure
-from bandit_pp.families.program import Coordinates, Program
+from bandit_pp.families.program import Program
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.families.search import search
 from bandit_pp.kernels import curve
@@ -59,7 +60,7 @@ class Declared(Family):
                     f"{name} is unknown and discrete in {self}. Make it known, or list the "
                     "candidates with .restricted_to(...)"
                 )
-        return self.program.coordinates(self.unknown)
+        return coordinates_of(self.program, self.unknown)
 
     def from_model(self) -> Family:
         return self
@@ -233,6 +234,7 @@ class DeclaredIndependent(Declared):
             knots=table.knots,
             spline=table.spline,
             shape=table.trend,
+            smooth=table.smooth,
             exponential=table.exponential,
             memory=zeros(curve.STORED),
             **{name: zeros(curve.POINTS) for name in vectors},

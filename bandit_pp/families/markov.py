@@ -197,7 +197,7 @@ class MarkovChain(Listed, Dependent):  # type: ignore[misc]
         leaving, per_speed = rows[[0, 1], [1, 0]], stationary[::-1] + [shift, -shift]
 
         def slope(speed: float) -> float:
-            return stationary @ ((speed * per_speed - leaving) / (1 - speed * per_speed))
+            return float(stationary @ ((speed * per_speed - leaving) / (1 - speed * per_speed)))
 
         fastest = (1 - 4 * EPSILON) / per_speed.max()
         speed = brentq(slope, 0, fastest, xtol=1e-300) if slope(fastest) > 0 else fastest

@@ -104,7 +104,11 @@ class _Landscape:
                 )
             elif (excess > 0) == above:
                 low = length
-                if (least := self.closest[0]) < math.inf and not above and self.kl(point) > 30 * least:
+                if (
+                    (least := self.closest[0]) < math.inf
+                    and not above
+                    and self.kl(point) > 30 * least
+                ):
                     break
         return None
 
@@ -250,7 +254,9 @@ def _minimum(
     for _, start in starts[:3] if land.gap else ():
         before = min(found, key=by_value)[0]
         found += (polished := _polish(land, start, gradients))
-        if start is not starts[0][1] and any(math.isclose(v, before, rel_tol=1e-7) for v, _ in polished):
+        if start is not starts[0][1] and any(
+            math.isclose(v, before, rel_tol=1e-7) for v, _ in polished
+        ):
             break  # Two starts agree.
     value, point = min([*found, land.closest], key=by_value)
     return _escape(land, value, point) if 0 < value < math.inf else (value, point)

@@ -22,6 +22,7 @@ class MeanTable:
     knots: Floats
     spline: Floats
     trend: int  # 1 if the mean rises with the parameter, -1 if it falls, and otherwise 0.
+    smooth: bool  # Whether the support stays where it is.
     exponential: bool  # Whether the log-density is linear in one statistic.
 
 
@@ -30,6 +31,19 @@ def log_densities(family: Any, parameters: Parameters, points: Floats) -> Floats
     out = np.empty(len(points))
     belief.weigh_into(family.weigher([parameters]), 0, np.ascontiguousarray(points), out)
     return out
+
+
+def support_moves(family: Any, *members: Parameters) -> bool:
+    """Whether an edge of the support, or another jump in the density, differs between members."""
+
+    def jumps(each: Parameters) -> set[float]:
+        edges = np.array(family.program.edges(family.program.pack(each)), dtype=float)
+        step = np.maximum(1e-12 * abs(edges), 1e-100) + family.program.graph.discrete
+        with np.errstate(invalid="ignore"):
+            below, above = (log_densities(family, each, edges + side * step) for side in (-1, 1))
+            return set(edges[abs(above - below) > 0.1])
+
+    return len(set(map(frozenset, map(jumps, members)))) > 1
 
 
 def probes(family: Any) -> Iterator[Parameters]:
@@ -97,12 +111,14 @@ def tabulate(family: Any) -> MeanTable:
         for u in anchor + np.array([0, -2.0, -0.7, 0.4, 1.5])
         if knots[0] <= u <= knots[-1]
     ]
-    return MeanTable(knots, spline.c.T.copy(), trend, _is_exponential(family, near))
+    smooth = not support_moves(family, *near)
+    exponential = smooth and _is_exponential(family, near)
+    return MeanTable(knots, spline.c.T.copy(), trend, smooth, exponential)
 
 
 def _is_exponential(family: Any, members: list[Parameters]) -> bool:
     """Whether the log-likelihood ratios of several members are all linear in one of them."""
-    if len(members) < 4 or family.program.support_moves(*members[:2]):
+    if len(members) < 4:
         return False
     points = []
     for each in members:

@@ -79,7 +79,9 @@ class Tape:
     def __init__(self) -> None:
         self._terms: dict[Any, Term] = {}
         shared = {"np": np, "inf": math.inf, "nan": math.nan, "random": random}
-        self._python: dict[str, Any] = shared | {"where": lambda *args: np.where(*args)[()]}
+        self._python: dict[str, Any] = shared | {
+            "where": lambda *args: np.asarray(np.where(*args))[()]
+        }
         self._compiled: dict[str, Any] = shared | {"where": _where}
 
     def input(self, name: str, *, static: bool) -> Term:

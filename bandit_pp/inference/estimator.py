@@ -24,8 +24,8 @@ def estimate(family: Family | Arm, series: ArrayLike) -> xr.Dataset:
     xarray.Dataset
         By ``n``: ``estimate``, the candidate's index (of tied ones, that with the highest mean);
         ``tied``; ``log_likelihood_ratio`` for each ``candidate``, which is minus infinity once the
-        series rules it out; and ``max_likelihood_ratio`` with its logarithm. With a truth, ``wrong``
-        says that it is not the only maximiser.
+        series rules it out; and ``max_likelihood_ratio`` with its logarithm. With a truth,
+        ``wrong`` says that it is not the only maximiser.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Exact posteriors: the built-in models' own, in closed form, and those of finite candidate sets."""
+"""Exact posteriors of the built-in models, and of finite candidate sets."""
 
 import functools
 from collections.abc import Callable
@@ -12,8 +12,8 @@ from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family, Floats, frozen
 from bandit_pp.families.finite import Finite
 from bandit_pp.families.markov import stationary_law
-from bandit_pp.inference.samples import Sample
 from bandit_pp.kernels.belief import weigh_into
+from bandit_pp.logs.samples import Sample
 
 Draws = dict[str, Floats]
 
@@ -55,7 +55,8 @@ def _degrees_of_freedom(family: Family, sample: Sample, varies: bool) -> float:
     degrees = sample.size - 1 - ("mu" not in family.known)
     if "sigma" not in family.known and (degrees < 1 + family.dependent or not varies):
         raise InputError(
-            f"Arm {sample.name!r} has {sample.size:.0f} observations{'' if varies else ', all equal'}, "
+            f"Arm {sample.name!r} has {sample.size:.0f} "
+            f"observations{'' if varies else ', all equal'}, "
             f"too few to estimate the spread of {family}. Give sigma, or log more pulls."
         )
     return degrees

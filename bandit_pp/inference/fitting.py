@@ -17,9 +17,9 @@ from bandit_pp.families.base import Family, Floats, Parameters, frozen
 from bandit_pp.families.declaration import Declaration
 from bandit_pp.families.finite import Finite
 from bandit_pp.inference.exact import candidate_probabilities, draw_exactly
-from bandit_pp.inference.logs import read_log
 from bandit_pp.inference.results import Fit
-from bandit_pp.inference.samples import Sample, split
+from bandit_pp.logs.reading import read_log
+from bandit_pp.logs.samples import Sample, split
 from bandit_pp.problem import Bandit, Budget, Setting
 from bandit_pp.theory import batch
 
@@ -97,7 +97,8 @@ def _budget(
     columns = [name for name in log if name.partition(":")[0] == "cost"]
     if budget is not None or not columns:
         raise InputError(
-            "per_round takes the costs from the log's cost column. Give that column and no budget, or a budget alone."
+            "per_round takes the costs from the log's cost column. Give that column and no "
+            "budget, or a budget alone."
         )
     return Budget(costs_in(log), per_round)
 
@@ -126,7 +127,7 @@ def _by_arm(
     shapes = [np.shape(each) for each in arrays.values()]
     table = np.full((len(names), *np.max(shapes, axis=0)), np.nan)
     for arm, values in arrays.items():
-        table[(names.index(arm), *map(slice, np.shape(values)))] = values
+        table[names.index(arm)][tuple(slice(size) for size in np.shape(values))] = values
     extra = tuple(f"{name}_dim_{i}" for i in range(table.ndim - 1 - len(dims)))
     return xr.DataArray(table, {"arm": names}, ("arm", *dims, *extra)).transpose(*dims, ...)
 

@@ -33,7 +33,7 @@ class Fit(Printable):
         return self.tree["posterior"].to_dataset()
 
     def _draws(self, name: str) -> Floats:
-        values = self.tree["bound"][name].values
+        values = self.tree["bound"].to_dataset()[name].values
         return values.reshape(-1, *values.shape[2:])
 
     def _interval(self, draws: Floats) -> Floats:
@@ -87,7 +87,8 @@ class Fit(Printable):
         }
         rows = self.summary().map(figure)
         return "\n".join(
-            f"{name} = {rows.at[key, 'median']} ({self.prob:.0%} interval {rows.at[key, 'low']} to {rows.at[key, 'high']})"
+            f"{name} = {rows.at[key, 'median']} ({self.prob:.0%} interval "
+            f"{rows.at[key, 'low']} to {rows.at[key, 'high']})"
             for key, name in names.items()
         )
 

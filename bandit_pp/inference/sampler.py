@@ -17,8 +17,8 @@ from bandit_pp.families import tabulation
 from bandit_pp.families.base import Floats
 from bandit_pp.families.declared import Declared
 from bandit_pp.families.graph import double_precision
-from bandit_pp.inference.samples import Sample
 from bandit_pp.kernels.belief import weigh_into
+from bandit_pp.logs.samples import Sample
 
 CHAINS = 4
 _LARGEST_R_HAT, _SMALLEST_ESS = 1.02, 400
@@ -41,14 +41,20 @@ def _mode_and_scales(family: Declared, sample: Sample) -> tuple[Floats, Floats]:
     point = min(starts, key=loss)
     least, axes = loss(point), np.eye(len(point))
     scales = np.ones(len(point))
-    for _ in range(50):  # Scales change on the way to a narrow peak, so start afresh until it holds.
+    for _ in range(
+        50
+    ):  # Scales change on the way to a narrow peak, so start afresh until it holds.
         simplex = np.vstack([point, point + scales * axes])
         options = {"initial_simplex": simplex, "xatol": np.inf, "fatol": 1e-3}
         point = minimize(loss, point, method="Nelder-Mead", options=options).x
         before, least = least, loss(point)
         for i, axis in enumerate(axes):
             steps = (2.0**k for k in range(-45, 45))
-            wide = (s for s in steps if min(loss(point + s * axis), loss(point - s * axis)) > least + 0.5)
+            wide = (
+                s
+                for s in steps
+                if min(loss(point + s * axis), loss(point - s * axis)) > least + 0.5
+            )
             scales[i] = next(wide, 1.0)
         if before - least < 0.01:
             break
@@ -87,7 +93,7 @@ def sample_posterior(
     with np.errstate(all="ignore"):
         mode, scales = _mode_and_scales(family, sample)
     members = [family.coordinates.member(family.known, mode + shift) for shift in (0.0, 0.1)]
-    smooth = not family.program.support_moves(*members)  # NUTS cannot see a cliff.
+    smooth = not tabulation.support_moves(family, *members)  # NUTS cannot see a cliff.
     logger = logging.getLogger("pymc")
     level = logger.level
     with double_precision(), warnings.catch_warnings(), pm.Model(model=None):
@@ -131,7 +137,8 @@ def sample_posterior(
             else:
                 raise ModelError(
                     f"The sampler did not converge for arm {sample.name!r}: {diagnostics}. Give "
-                    f"{family} tighter priors or fewer unknowns, or list candidates with .restricted_to(...)."
+                    f"{family} tighter priors or fewer unknowns, or list candidates with "
+                    ".restricted_to(...)."
                 )
         finally:
             logger.setLevel(level)

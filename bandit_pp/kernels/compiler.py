@@ -105,7 +105,7 @@ def fingerprint(function: Any, depth: int = 3) -> str:
     function = getattr(function, "py_func", function)
     if not inspect.isfunction(function):
         return type(function).__name__
-    codes, names, parts = [function.__code__], set(), [repr(function.__defaults__)]
+    codes, names, parts = [function.__code__], set[str](), [repr(function.__defaults__)]
     for code in codes:
         codes += filter(inspect.iscode, code.co_consts)
         names.update(code.co_names)

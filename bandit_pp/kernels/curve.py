@@ -4,7 +4,7 @@ The log-likelihood is kept on a small grid that covers the values still plausibl
 narrows as data arrives. While the first observations are still stored, a new grid is computed
 exactly and may move anywhere. Later ones are interpolated, which freezes a small error while the
 data's weight keeps growing. In an exponential family two evaluations of the density give all the
-others, since its logarithm is linear in one statistic.
+others, since its logarithm is linear in one statistic; in other smooth families a few do.
 """
 
 from collections.abc import Callable
@@ -29,6 +29,7 @@ class Curve(Belief):
     knots: Vector  # A cubic spline of the mean over ``u``.
     spline: Matrix
     exponential: int
+    smooth: int  # 1 if the support does not move with the parameter.
     left: float
     step: float
     values: Vector
@@ -69,6 +70,23 @@ def _fit_slopes(curve: Curve) -> None:
         curve.linear &= abs(curve.offsets[point]) < 1e9
 
 
+@internal
+def _add_smooth(curve: Curve, x: float) -> bool:
+    """Interpolate the density from five points, if their differences show that it is smooth."""
+    a, b, c = _density(curve, 3, x), _density(curve, 13, x), _density(curve, 23, x)
+    d, e = _density(curve, 33, x), _density(curve, 43, x)
+    bend, fourth = (a - 2.0 * c + e) / 4.0, a - 4.0 * b + 6.0 * c - 4.0 * d + e
+    if not abs(fourth) <= 0.05 * abs(bend) + 1e-13 * abs(c) < np.inf:
+        return False
+    cubic = (e - a - 2.0 * (d - b)) / 12.0
+    linear, square = 0.5 * (d - b) - cubic, 0.5 * (b - 2.0 * c + d) - fourth / 24.0
+    values = curve.values
+    for point in range(POINTS):
+        u = (point - 23) * 0.1
+        values[point] += u * (linear + u * (square + u * (cubic + u * fourth / 24.0)))
+    return True
+
+
 @inline
 def _add(curve: Curve, x: float) -> None:
     values, fresh = curve.values, curve.scratch
@@ -79,6 +97,8 @@ def _add(curve: Curve, x: float) -> None:
             for point in range(POINTS):
                 values[point] += slopes[point] * statistic + offsets[point]
             return
+    if curve.smooth and curve.pulls > STORED and _add_smooth(curve, x):
+        return
     top = -np.inf
     for point in range(POINTS):
         fresh[point] = values[point] + _density(curve, point, x)
@@ -93,11 +113,13 @@ def _is_level(curve: Curve, point: int, inner: int, far: int) -> bool:
     """Whether likelihood and mean have both levelled off, as they do towards a rate of 0."""
     if not abs(curve.values[point] - curve.values[inner]) < 1e-3:
         return False
-    return abs(curve.means[point] - curve.means[inner]) < 1e-5 * abs(curve.means[far] - curve.means[point])
+    return abs(curve.means[point] - curve.means[inner]) < 1e-5 * abs(
+        curve.means[far] - curve.means[point]
+    )
 
 
 @inline
-def _locate(curve: Curve) -> None:
+def _locate(curve: Curve, fully: bool) -> None:
     values, best = curve.values, curve.best
     if curve.linear:  # One peak, which moves little.
         while best > 0 and values[best - 1] > values[best]:
@@ -107,6 +129,9 @@ def _locate(curve: Curve) -> None:
     else:
         for point in range(POINTS):
             best = point if values[point] > values[best] else best
+    curve.best = best
+    if curve.pulls > STORED and curve.pulls & 7 and not fully:  # The ends move slowly.
+        return
     first, last, floor = 0, POINTS - 1, values[best] - _DEPTH
     while first < best and not values[first] > floor:
         first += 1
@@ -116,7 +141,7 @@ def _locate(curve: Curve) -> None:
         first += 1
     while last > first + 2 and _is_level(curve, last - 1, last - 2, first):
         last -= 1
-    curve.best, curve.first, curve.last = best, first, last
+    curve.first, curve.last = first, last
 
 
 @internal
@@ -158,7 +183,7 @@ def _regrid(curve: Curve, left: float, right: float) -> None:
         ]
         if exact:
             curve.scratch[point] = 0.0
-        elif not curve.exponential and -np.inf == min(
+        elif not curve.smooth and -np.inf == min(
             _density(curve, point, curve.smallest), _density(curve, point, curve.largest)
         ):
             curve.scratch[point] = -np.inf
@@ -171,7 +196,7 @@ def _regrid(curve: Curve, left: float, right: float) -> None:
         _fit_slopes(curve)
     for i in range(curve.pulls if exact else 0):
         _add(curve, curve.memory[i])
-    _locate(curve)
+    _locate(curve, True)
 
 
 @internal
@@ -196,7 +221,9 @@ def _drifted(curve: Curve) -> bool:
     if curve.best == POINTS - 1:
         level = _is_level(curve, POINTS - 1, POINTS - 2, curve.first)
         return right < curve.knots[len(curve.knots) - 1] and not level
-    return curve.best == 0 and curve.left > curve.knots[0] and not _is_level(curve, 0, 1, curve.last)
+    return (
+        curve.best == 0 and curve.left > curve.knots[0] and not _is_level(curve, 0, 1, curve.last)
+    )
 
 
 @internal
@@ -249,7 +276,7 @@ def learn(curve: Curve, x: float) -> None:
         if curve.exponential and not distinct and curve.smallest < curve.largest:
             _fit_slopes(curve)
         _add(curve, x)
-        _locate(curve)
+        _locate(curve, False)
     if curve.pulls <= STORED or curve.last - curve.first < POINTS // 2 - 4 or _drifted(curve):
         _settle(curve)
     values, best, shift = curve.values, curve.best, 0.0

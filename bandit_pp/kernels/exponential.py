@@ -79,7 +79,7 @@ def divergence_of(kl: Divergence) -> Callable[[Belief, float], float]:
 
 
 @functools.cache
-def elementwise(kl: Divergence) -> Callable[[Vector, Vector, Vector, float, Vector], None]:
+def elementwise(kl: Divergence) -> Callable[..., None]:
     """Build a loop that applies ``kl`` to arrays."""
 
     @kernel

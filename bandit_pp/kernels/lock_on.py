@@ -61,7 +61,7 @@ def lock_on_for(sample: Any, log_density: Any) -> Callable[[Experiment, Control]
                     if ratio > hopeless:
                         ratios[k], worst = ratio, ratio if ratio > worst else worst
                         k += 1
-                    else:  # Ville's inequality covers it from here, so its ratio stays in the bound.
+                    else:  # Ville's inequality covers it from here; its ratio stays in the bound.
                         retired += np.exp(ratio) if ratio == ratio else 0.0
                         active -= 1
                         ratios[k], rivals[k] = ratios[active], rivals[active]

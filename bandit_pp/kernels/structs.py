@@ -59,7 +59,7 @@ def _numba_type(hint: Any, owner: _Pointer) -> Any:
     if origin is Callable:
         result = _numba_type(type(None) if args[1] is None else args[1], owner)
         return result(owner, *(_numba_type(arg, owner) for arg in args[0]))
-    return _SCALARS[hint] if hint in _SCALARS else hint._numba_type_
+    return _SCALARS.get(hint) or hint._numba_type_
 
 
 class Struct:
@@ -205,7 +205,9 @@ def _call(name: str, context: Any, builder: Any, signature: Any, args: Any) -> A
             message = f"{name}() is not available here. List it in the policy's `needs`."
             convention.return_user_exc(builder, ValueError, (message,))
     with builder.if_then(cgutils.is_not_null(builder, target)) if optional else nullcontext():
-        status, result = convention.call_function(builder, target, kind.return_type, kind.args, args)
+        status, result = convention.call_function(
+            builder, target, kind.return_type, kind.args, args
+        )
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)
     return context.get_dummy_value() if optional else result

@@ -209,18 +209,16 @@ def sweep_map(sweep: xr.Dataset, variable: str = "constant", *, ax: Axes | None 
     basis, values = _swept(sweep, variable, 2)
     if values.ndim > 2:
         raise InputError(
-            f"{variable!r} also runs over {values.dims[2]!r}. Choose one with .sel({values.dims[2]}=...)."
+            f"{variable!r} also runs over {values.dims[2]!r}. Choose one with "
+            f".sel({values.dims[2]}=...)."
         )
     ax, table = axes(ax, *basis.dims), values.values.astype(float)
     x, y = (_edges(basis[dim].values) for dim in basis.dims)
     finite, norm = table[np.isfinite(table)], None
     if _spans_decades(table):
-        norm = LogNorm(*np.quantile(finite[finite > 0], [0, 0.99]))
-        table = np.where(
-            table == 0,
-            finite[finite > 0].min() / 10,
-            np.minimum(table, np.where(np.isinf(table), np.inf, norm.vmax)),
-        )
+        least, most = np.quantile(finite[finite > 0], [0, 0.99])
+        norm = LogNorm(least, most)
+        table = np.where(table == 0, least / 10, table)
     shades = colormaps["viridis"].with_extremes(under="#cccccc")
     mesh = ax.pcolormesh(x, y, np.ma.masked_invalid(table.T), cmap=shades, norm=norm)
     ax.pcolormesh(

@@ -31,14 +31,14 @@ def lock_on_histogram(times: xr.Dataset, *, bins: int = 50, ax: Axes | None = No
     """
     values, censored = _times(times)
     ax, width = axes(ax, "lock-on time N", "runs"), values.max() // bins + 1
-    edges = np.arange(0, values.max() + width + 1, width) - 0.5
+    edges = (np.arange(0, values.max() + width + 1, width) - 0.5).tolist()
     bars = ax.hist(
         [values[~censored], values[censored]],
         edges,
         stacked=True,
         color=[colour(0), colour(1)],
         rwidth=0.92,
-    )[2]  # type: ignore[arg-type]
+    )[2]
     if censored.any():
         legend(ax, dict(zip(("finished", "censored: N is at least this"), bars, strict=True)))  # type: ignore[arg-type]
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -78,7 +78,7 @@ def regret_tails(runs: xr.Dataset, *, time: int | None = None, ax: Axes | None =
 
 
 def local_times(runs: xr.Dataset, policy: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Plot each arm's mean number of pulls against the round, for one policy (by default the first).
+    """Plot each arm's mean number of pulls against the round, for one policy, or else the first.
 
     >>> problem = bp.Bandit([bp.families.Bernoulli().at(p=p) for p in (0.3, 0.5)])
     >>> len(bp.plots.local_times(bp.simulate(problem, seed=1)).lines)

@@ -88,7 +88,8 @@ class Policy:
         if family.dependent and not self.handles_dependence:
             raise Unsupported(
                 "it would treat dependent rewards as independent. Use LikelihoodUCB on a family "
-                f"with .restricted_to(...), or say so: {type(self).__name__}(assume=bp.families.Normal())"
+                "with .restricted_to(...), or say so: "
+                f"{type(self).__name__}(assume=bp.families.Normal())"
             )
         return family.belief(self.needs)
 
@@ -124,7 +125,7 @@ class Policy:
             **({"program": setting.program()} if budgeted else {}),
         )
         try:
-            state.choose, state.observe = self.rules(setting)
+            state.choose, state.observe = self.rules(setting)  # type: ignore[assignment]
         except NumbaError as error:
             raise InputError(
                 f"numba cannot compile {self.name}. Use only numbers, math, NumPy and functions "

@@ -30,14 +30,21 @@ def _value_inflating(state: State, arm: int) -> float:
 
 
 @internal
+def _lower_promises(state: State, gain: float) -> None:
+    """Any prices that cover the estimates bound every arm's gain, by weak duality."""
+    lp, promise = state.program, state.memory[_PROMISE]
+    for arm in state.usable:
+        excess = state.scores[arm] - lp.scores[arm] - reduced_cost(lp, arm)
+        promise[arm] = min(promise[arm], gain + state.reach[arm] * max(excess, 0.0))
+
+
+@internal
 def _plan(state: State) -> None:
     lp, promise, level = state.program, state.memory[_PROMISE], np.log(state.round)
     value = solve_on_estimates(state)
     for arm in state.usable:
-        state.scores[arm] = state.arms[arm].upper(level)
-        promise[arm] = state.reach[arm] * (
-            state.scores[arm] - lp.scores[arm] - reduced_cost(lp, arm)
-        )
+        state.scores[arm], promise[arm] = state.arms[arm].upper(level), np.inf
+    _lower_promises(state, 0.0)
     best, last, gain = -1, -1, 0.0
     while True:  # Solve for the most promising arm, until no promise beats the best gain.
         arm = state.usable[0]
@@ -47,6 +54,7 @@ def _plan(state: State) -> None:
         if not promise[arm] > gain:
             break
         promise[arm], last, found = 0.0, arm, _value_inflating(state, arm) - value
+        _lower_promises(state, found)
         if found > gain:
             best, gain = arm, found
     if best < 0:

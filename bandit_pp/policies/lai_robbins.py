@@ -8,8 +8,8 @@ from bandit_pp import validation
 from bandit_pp.kernels.compiler import inline, internal
 from bandit_pp.kernels.simplex import in_mix, solve
 from bandit_pp.kernels.spending import follow, is_neglected, take_best
-from bandit_pp.kernels.thresholds import solve_on_estimates
 from bandit_pp.kernels.state import EXPLORING, State
+from bandit_pp.kernels.thresholds import solve_on_estimates
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.problem import Setting
 

@@ -40,7 +40,7 @@ def plan_funding(units: Units, usable: Ints) -> Funding | Shortfall:
     net = units.net[usable]
     growing, savers = np.zeros(net.shape[1], bool), []
     while True:
-        free = (net[:, ~growing] <= 0).all(axis=1)
+        free = np.asarray((net[:, ~growing] <= 0).all(axis=1))
         offers = np.where(free[:, None], net, 0)
         fresh = np.flatnonzero(~growing & (offers.min(axis=0) < 0))
         if not len(fresh):

@@ -77,7 +77,8 @@ class Setting:
                 which = f" in {self.resources[resource]!r}" * (len(self.resources) > 1)
                 raise InfeasibleBudget(
                     f"The cheapest arm{which}, {self.names[cheapest]!r}, costs {cost:.12g} but "
-                    f"per_round is {rate:.12g}. Raise per_round to {cost:.12g} or add a cheaper arm."
+                    f"per_round is {rate:.12g}. Raise per_round to {cost:.12g} or add a "
+                    "cheaper arm."
                 )
         self_financing = (self.units.net <= 0).all(axis=1).any()
         if not self_financing and not simplex.find_feasible(self.program()):
@@ -106,7 +107,7 @@ class Setting:
     @functools.cached_property
     def reach(self) -> Floats:
         """The largest share of the pulls that each arm can take."""
-        reach = 1.0 * (self.units.net <= 0).all(axis=1)
+        reach = np.asarray((self.units.net <= 0).all(axis=1), float)
         if not reach.all():
             program = self.program()
             simplex.find_feasible(program)
@@ -124,7 +125,9 @@ class Setting:
         arms, rows = len(self.names), len(self.resources) + 1
         columns = [*self.usable, *range(arms, arms + rows - 1)]
         few = math.comb(len(columns), rows) <= _MOST_BASES
-        bases = np.array(list(itertools.combinations(columns if few else (), rows)), np.int64).reshape(-1, rows)
+        bases = np.array(
+            list(itertools.combinations(columns if few else (), rows)), np.int64
+        ).reshape(-1, rows)
         values = np.empty(bases.shape)
         simplex.basic_values(self.program(), bases, values)
         feasible = (values >= 0).all(axis=1)
@@ -140,7 +143,10 @@ class Setting:
         if not isinstance(found, Shortfall):
             return found
         if found.reserve is None:
-            remedy = f"No cycle of up to {LONGEST_TOUR:,} pulls pays for itself, so no reserve helps. Add"
+            remedy = (
+                f"No cycle of up to {LONGEST_TOUR:,} pulls pays for itself, so no "
+                "reserve helps. Add"
+            )
         else:
             amounts = (np.array(found.reserve, float) / self.units.per_one).tolist()
             remedy = f"Give reserve={dict(zip(self.resources, amounts, strict=True))}, add"

@@ -25,7 +25,7 @@ class Analysis:
 
     bound: Bound
     fit: Fit | None
-    policies: Any
+    policies: Any  # The user's own choice, if any, whose indices the checks also examine.
     runs: xr.Dataset | None
     lock_on: dict[Name, xr.Dataset]
     notes: list[str] = field(default_factory=list)
@@ -48,12 +48,12 @@ def analyse(
     """Simulate policies on a bound's problem, and the lock-on times of its finite arms."""
     bandit, notes, runs, lock_on = bound.bandit, [], None, {}
     try:
-        policies = _default_policies(bandit) if policies is None else policies
+        played = _default_policies(bandit) if policies is None else policies
     except Unsupported as error:
         notes.append(f"No policy was simulated. {error}")
     else:
         runs = simulate(
-            bandit, policies, seed=seed, workers=workers, horizon=size["horizon"], runs=size["runs"]
+            bandit, played, seed=seed, workers=workers, horizon=size["horizon"], runs=size["runs"]
         )
     finite = {
         k: arm

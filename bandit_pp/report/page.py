@@ -60,6 +60,8 @@ def render(analysis: Analysis, title: str, description: str | None, dataset_name
         dataset_name=dataset_name,
         bandit=bound.bandit,
         resources=bound.bandit.setting.resources[:_MOST_HULLS] or (None,),
-        verdicts=checks.run_all(bound.bandit, runs, bound=bound, policies=analysis.policies).to_frame(),
+        verdicts=checks.run_all(
+            bound.bandit, runs, bound=bound, policies=analysis.policies
+        ).to_frame(),
         **vars(analysis),
     )

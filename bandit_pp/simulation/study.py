@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from bandit_pp.kernels import loop
 from bandit_pp.kernels.belief import Belief
 from bandit_pp.kernels.candidates import Candidates
 from bandit_pp.kernels.control import Control
+from bandit_pp.kernels.state import State
 from bandit_pp.policies import Oracle, Policy, recommended
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.theory.allocation import survey_one
@@ -82,8 +83,10 @@ def _check_assumptions(bandit: Bandit, policy: Policy) -> None:
                 seen = -np.square(seen - seen.mean())
             if (strange := seen[believed.impossible(seen)]).size:
                 raise Unsupported(
-                    f"{policy.name} assumes {believed} for arm {name!r}, which gives rewards such as "
-                    f"{strange[0]:g}. Assume a family that allows them, such as bp.families.Normal()."
+                    f"{policy.name} assumes {believed} for arm {name!r}, which gives rewards "
+                    "such as "
+                    f"{strange[0]:g}. Assume a family that allows them, such as "
+                    "bp.families.Normal()."
                 )
 
 
@@ -98,28 +101,41 @@ class _Runs:
     losses: Floats  # z less each mean.
     reduced_costs: Floats
     prices: Floats  # Per unit.
+    idle: dict[int, list[tuple[State, loop.Study]]] = field(default_factory=dict)  # By policy.
 
-    def build(self, policy: Policy) -> tuple[Any, loop.Study]:
-        state, arms = policy.start(self.bandit.setting), self.bandit.arms.values()
-        sources = list(map(_source, arms, policy.believed(self.bandit.setting), state.arms))
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"idle": {}}
+
+    def _build(self, index: int) -> tuple[State, loop.Study]:
+        policy, setting = self.policies[index], self.bandit.setting
+        state = policy.start(setting)
+        sources = list(
+            map(_source, self.bandit.arms.values(), policy.believed(setting), state.arms)
+        )
         return state, loop.Study(sources=sources, seed=self.seed, times=self.times)
 
     def prepare(self) -> None:
         """Refuse what cannot be played, and compile the rest, before any work starts."""
-        for policy in self.policies:
+        for index, policy in enumerate(self.policies):
             _check_assumptions(self.bandit, policy)
-            loop.play(*self.build(policy), Control())
+            self.idle[index] = [built := self._build(index)]
+            loop.play(*built, Control())
         loop.weigh_pulls(np.zeros((0, 0, 0), np.int64), self.losses, np.zeros((0, 0)))
 
     def __call__(self, part: Part, arrays: Arrays, control: Control) -> None:
         out = {name: array[0] for name, array in arrays.items()}
-        state, study = self.build(self.policies[part[0].start])
+        idle = self.idle.setdefault(part[0].start, [])
+        try:
+            state, study = idle.pop()
+        except IndexError:
+            state, study = self._build(part[0].start)
         study.first_run, study.pulls, study.reward = part[1].start, out["pulls"], out["reward"]
         if "balance" in out:
             study.balance, study.lowest = out["balance"], out["lowest_balance"]
         if "ville_bound" in out:
             study.wrong_at_pull, study.wrong_at_round, study.ville = (out[k] for k in _LOCK_ON)
         loop.play(state, study, control)
+        idle.append((state, study))
         if control.stop:
             return
         loop.weigh_pulls(out["pulls"], self.losses, out["regret"])
@@ -135,7 +151,7 @@ class _Runs:
 
 
 def resolve_seed(seed: int | None, store: Any) -> int:
-    """The given seed; failing that, the seed of the study being resumed; failing that, a new one."""
+    """The given seed, or else that of the study being resumed, or else a new one."""
     if seed is None and store is not None:
         from bandit_pp.execution.store import stored_attributes
 

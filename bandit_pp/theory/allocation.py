@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from bandit_pp.display import Printable, figure
 from bandit_pp.families.base import Floats
@@ -53,7 +54,9 @@ class Allocation(Printable):
         )
 
 
-def survey(net: Floats, means: Floats, errors: Floats, hint: Floats | None = None) -> gaps.Survey:
+def survey(
+    net: Floats, means: Floats, errors: Floats, hint: ArrayLike | None = None
+) -> gaps.Survey:
     """Solve a batch of programs: scaled ``net`` is (1 or point, arm, resource)."""
     (points, arms), resources = means.shape, net.shape[2]
     batch = gaps.Survey(
@@ -70,7 +73,7 @@ def survey(net: Floats, means: Floats, errors: Floats, hint: Floats | None = Non
     return batch
 
 
-def survey_one(bandit: Bandit, hint: Floats | None = None) -> gaps.Survey:
+def survey_one(bandit: Bandit, hint: ArrayLike | None = None) -> gaps.Survey:
     """Solve one problem with the kernel."""
     return survey(
         bandit.setting.units.scaled[None], bandit.means[None], bandit.mean_errors[None], hint

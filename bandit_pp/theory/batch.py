@@ -27,41 +27,25 @@ def take(batch: Parameters, index: Any) -> Parameters:
     return {k: v[index] if isinstance(v, np.ndarray) else v for k, v in batch.items()}
 
 
-def bounds(
+def _infima(
     families: Sequence[Family],
     members: Sequence[Parameters],
-    net: Floats,
-    size: int,
-    searched: int | None = None,
-) -> dict[str, Any]:
-    """Compute ``VARIABLES`` for ``size`` problems. ``net`` is (1 or size, arm, resource).
-
-    Infeasible problems get NaN. Where K needs a search, so do K and M for all but ``searched``
-    evenly spaced problems.
-    """
-    moments = [family.means(batch, size) for family, batch in zip(families, members, strict=True)]
-    means, errors = (np.column_stack(columns) for columns in zip(*moments, strict=True))
-    for family, column in zip(families, means.T, strict=True):
-        if not np.isfinite(column).all():
-            raise ModelError(
-                f"Some members of {family} here have no finite mean, so they have no bound. "
-                "Give priors or values under which the mean exists."
-            )
-    scale = abs(net).max(axis=1, keepdims=True)
-    scale[scale == 0] = 1
-    solved = survey(net / scale, means, errors)
+    solved: gaps.Survey,
+    searched: int | None,
+) -> Floats:
     kl_inf = np.where(np.isnan(solved.gaps), np.nan, np.inf)
-    if slow := bool(searched) and any(family.searches for family in families):
-        kl_inf[np.arange(size) % max(size // (searched or 1), 1) > 0] = np.nan
+    slow = searched is not None and any(family.searches for family in families)
+    if searched and slow:
+        kl_inf[np.arange(len(kl_inf)) % max(len(kl_inf) // searched, 1) > 0] = np.nan
     wanted = (solved.gaps < np.inf) & ~np.isnan(kl_inf)
     with progress_bar(wanted.sum(), "infima", None if slow else False) as bar:
         for arm, (family, batch) in enumerate(zip(families, members, strict=True)):
             todo = np.flatnonzero(wanted[:, arm])
-            for rows in todo[:, None] if family.searches else [todo][: len(todo)]:
+            for rows in todo[:, None] if family.searches or not len(todo) else [todo]:
                 limits = solved.gaps[rows, arm], solved.slack[rows, arm]
                 kl_inf[rows, arm] = family.infima(take(batch, rows), *limits)
                 bar.update(len(rows))
-    return {k: v[index] if isinstance(v, np.ndarray) else v for k, v in batch.items()}
+    return kl_inf
 
 
 def bounds(
@@ -87,18 +71,7 @@ def bounds(
     scale = abs(net).max(axis=1, keepdims=True)
     scale[scale == 0] = 1
     solved = survey(net / scale, means, errors)
-    kl_inf = np.where(np.isnan(solved.gaps), np.nan, np.inf)
-    if searched and any(family.searches for family in families):
-        kl_inf[np.arange(size) % max(size // searched, 1) > 0] = np.nan
-    slow = searched is not None and any(family.searches for family in families)
-    if slow:
-        kl_inf[np.arange(size) % max(size // searched, 1) > 0] = np.nan
-    for arm, (family, batch) in enumerate(zip(families, members, strict=True)):
-        rows = np.flatnonzero((solved.gaps[:, arm] < np.inf) & ~np.isnan(kl_inf[:, arm]))
-        if len(rows):
-            kl_inf[rows, arm] = family.infima(
-                take(batch, rows), solved.gaps[rows, arm], solved.slack[rows, arm]
-            )
+    kl_inf = _infima(families, members, solved, searched)
     return {
         "constant": constant_terms(solved, kl_inf).sum(axis=1),
         "value": solved.value,

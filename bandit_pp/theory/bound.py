@@ -1,8 +1,8 @@
 r"""The asymptotic lower bound on regret (Burnetas, Kanavetas and Katehakis 2017).
 
 Any policy that keeps to the strict budget rule, and whose regret is below every power of
-:math:`n` at every parameter, has :math:`\liminf \text{regret} / \log n \ge M = \sum_j \phi_j / K_j`.
-Without a budget this is the constant of Lai and Robbins (1985).
+:math:`n` at every parameter, has :math:`\liminf \text{regret} / \log n \ge M = \sum_j \phi_j /
+K_j`. Without a budget this is the constant of Lai and Robbins (1985).
 """
 
 import math

@@ -19,6 +19,7 @@ from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.families.gaussian import Process
 from bandit_pp.families.results import Estimate
 from bandit_pp.kernels import lock_on
+from bandit_pp.kernels.belief import Laws
 from bandit_pp.kernels.structs import zeros
 from bandit_pp.theory.divergence import chernoff_power, require_arm
 
@@ -28,10 +29,14 @@ LONGEST_SIMULATION = 1e11
 def experiment(arm: Arm, seed: int) -> lock_on.Experiment:
     """The compiled truth of an arm, and a belief about its candidates."""
     family = candidates_of(arm, "Lock-on")
-    source = family.laws([arm.values])
+    source: Laws = family.laws([arm.values])
     source.sample = family.kernels[0]
     return lock_on.Experiment(
-        source=source, belief=family.belief(()), rivals=zeros(len(family.members) - 1, dtype=np.int64), truth=family.position(arm.values), seed=seed
+        source=source,
+        belief=family.belief(()),
+        rivals=zeros(len(family.members) - 1, dtype=np.int64),
+        truth=family.position(arm.values),
+        seed=seed,
     )
 
 
@@ -71,7 +76,7 @@ def _invert(log_moment: Callable[[complex], complex]) -> float:
         exponent = log_moment(saddle + step) - height
         return np.exp(complex(min(exponent.real, 700), exponent.imag)) * step / (saddle + step)
 
-    def probe(lean: float) -> tuple[float, complex, Floats]:
+    def probe(lean: float) -> tuple[float, complex, Any]:
         """How hard a path is to integrate, its direction, and the log distances that matter."""
         direction, sizes = complex(math.sin(lean), math.cos(lean)), []
         for u in range(-45, 30):

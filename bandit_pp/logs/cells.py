@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from bandit_pp.errors import InputError
-from bandit_pp.inference.tables import Table
+from bandit_pp.logs.tables import Table
 
 _FRACTIONAL = float | np.floating | Decimal
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bandit_pp.errors import InputError
 from bandit_pp.families.base import Family, Floats
-from bandit_pp.inference.logs import locate
+from bandit_pp.logs.reading import locate
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from bandit_pp import validation
 from bandit_pp.errors import InputError
-from bandit_pp.inference.cells import Column, blank
-from bandit_pp.inference.tables import UTF8, Table, key, read_table
+from bandit_pp.logs.cells import Column, blank
+from bandit_pp.logs.tables import UTF8, Table, key, read_table
 
 # The checksum and origin of each living log, by its id. In ``attrs`` they would be copied,
 # compared and saved with the frame, and would follow it through filters that make them wrong.

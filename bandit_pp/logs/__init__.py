@@ -1,0 +1,1 @@
+"""Logs of pulls, from files as people save them to checked samples."""
