@@ -42,7 +42,7 @@ print(f"Regret at 10,000 over π*'s, as geometric means over {count} problems of
 print(table.round(3).to_string())
 
 noisy = bp.families.Normal(sigma=1)
-long = {f"random {seed}": random_problem(seed) for seed in seeds[: count // 5]}
+long = {f"random {seed}": random_problem(seed) for seed in seeds[: max(count // 5, 1)]}
 long["degenerate"] = bp.Bandit([noisy.at(mu=m) for m in (1, 2.5, 3)], bp.Budget([1, 2, 3], 2))
 long["degenerate, two resources"] = bp.Bandit(
     [noisy.at(mu=m) for m in (1, 2.5, 3, 2.6)],

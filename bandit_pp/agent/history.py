@@ -1,6 +1,7 @@
 """An agent's events, and the file that holds them."""
 
 import hashlib
+import io
 import json
 import os
 from array import array
@@ -65,12 +66,13 @@ def read(path: str | os.PathLike[str]) -> tuple[History, dict[str, Any]]:
         raise InputError(
             f"path is {str(path)!r}, which is no file. Give one that Agent.save wrote."
         )
+    content = io.BytesIO(Path(path).read_bytes())  # HDF5 can leave a damaged file open.
     broken = InputError(
         f"{path} is truncated, damaged, or not a saved agent. Give a whole file that "
         "Agent.save wrote."
     )
     try:
-        events = xr.load_dataset(path, engine="h5netcdf", decode_cf=False, phony_dims="sort")
+        events = xr.load_dataset(content, engine="h5netcdf", decode_cf=False, phony_dims="sort")
         version, kind = int(events.attrs["format_version"]), events.attrs["kind"]
         if version <= FORMAT_VERSION and kind == "agent":
             columns = [events[name].values for name in _COLUMNS]

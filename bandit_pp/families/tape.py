@@ -53,6 +53,10 @@ def _text(value: Any) -> str:
     return f"({float(value)!r})"
 
 
+def _select(*args: Any) -> Any:
+    return np.asarray(np.where(*args))[()]
+
+
 @inline
 def _where(condition: bool, yes: float, no: float) -> float:
     return yes if condition else no
@@ -79,9 +83,7 @@ class Tape:
     def __init__(self) -> None:
         self._terms: dict[Any, Term] = {}
         shared = {"np": np, "inf": math.inf, "nan": math.nan, "random": random}
-        self._python: dict[str, Any] = shared | {
-            "where": lambda *args: np.asarray(np.where(*args))[()]
-        }
+        self._python: dict[str, Any] = shared | {"where": _select}
         self._compiled: dict[str, Any] = shared | {"where": _where}
 
     def input(self, name: str, *, static: bool) -> Term:
