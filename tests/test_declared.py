@@ -1,8 +1,10 @@
 """Users' PyMC families, against SciPy's densities and closed forms."""
 
 import math
+import types
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from scipy import integrate, optimize, special, stats
@@ -123,6 +125,7 @@ def inflated_infimum(w, a, threshold):
         (lambda: WEIBULL(a=1.5).at(b=2), 2.5, 0.1019253159),
         (lambda: LOG_NORMAL.at(m=0, s=0.5), 1.5, 0.09938413588),
         (lambda: FLAT.at(top=2), 1.5, 0.4054651081),
+        (lambda: FLAT.at(top=2), 1 + 2**-31, 2**-31),
         (lambda: BAND.at(m=1, s=1), 1.5, math.log(1.5)),
         (lambda: NORMAL.at(m=1e6, s=1e-3), 1e6 + 1e-3, math.log(2) / 2),
         (lambda: NORMAL(s=1).at(m=0), 1e-5, 5e-11),
@@ -256,3 +259,98 @@ def test_bad_parameters():
         GAMMA(a=-1)
     with pytest.raises(InputError, match="no parameter 'c'"):
         GAMMA(c=1)
+
+
+def components(sizes, **fixed):
+    @bp.family
+    def mixture():
+        weights = pm.Dirichlet("w", np.ones(sizes))
+        pm.NormalMixture(
+            "reward", w=weights, **{"sigma": 1} | (fixed or {"mu": pm.Normal("mu", shape=sizes)})
+        )
+
+    return mixture
+
+
+def test_a_mixture_hides_one_component_and_refits_the_other():
+    def ratio(x):
+        own = (stats.norm.pdf(x) + stats.norm.pdf(x, 2)) / 2
+        return own * (np.log(own) - stats.norm.logpdf(x, 1))
+
+    found = bp.kl_inf(components(2).at(w=[0.5, 0.5], mu=[0, 2]), mean_above=3)
+    assert found.value == pytest.approx(integrate.quad(ratio, -12, 14)[0], rel=1e-6)
+    assert bp.kl_inf(components(2).at(w=[0.5, 0.5], mu=[0, 0]), mean_above=3).value == 0
+
+
+def test_truths_on_the_edge_of_their_domain():
+    arm = components(3, mu=[0, 100, 1000]).at(w=[0.5, 0.5, 0])
+    twin = F.Categorical([0, 100, 1000]).at(p=[0.5, 0.5, 0])
+    assert bp.kl_inf(arm, 300).value == pytest.approx(bp.kl_inf(twin, 300).value, rel=1e-6)
+    assert bp.kl_inf(INFLATED.at(w=0, a=2), 3).value == 0
+
+
+@pytest.mark.parametrize(
+    ("reward", "values", "chances"),
+    [
+        (
+            lambda a: pm.BetaBinomial("reward", alpha=a, beta=3, n=20),
+            np.arange(21),
+            stats.betabinom(20, 0.5, 3).pmf,
+        ),
+        (
+            lambda a: pm.Censored("reward", pm.BetaBinomial.dist(alpha=a, beta=3, n=8), None, 3),
+            np.minimum(np.arange(9), 3),
+            stats.betabinom(8, 0.5, 3).pmf,
+        ),
+        (
+            lambda a: pm.Truncated("reward", pm.Geometric.dist(a), upper=6),
+            np.arange(7),
+            stats.geom(0.5).pmf,
+        ),
+    ],
+)
+def test_less_common_counts(reward, values, chances):
+    arm, mean = (
+        declare(reward, a="positive").at(a=0.5),
+        np.average(values, weights=chances(range(len(values)))),
+    )
+    assert arm.mean == pytest.approx(mean, rel=1e-9)
+    assert agrees(arm.sample(2000, seed=1), mean)
+
+
+@pytest.mark.parametrize("random", [None, lambda m, rng, size: rng.normal(m, 3, size)])
+def test_a_missing_or_wrong_sampler_is_refused(random):
+    def reward(m):
+        pm.CustomDist("reward", m, logp=lambda x, m: pm.logp(pm.Normal.dist(m), x), random=random)
+
+    with pytest.raises(ModelError, match="cannot be sampled, or its draws"):
+        bp.simulate(bp.Bandit([declare(reward, m="real").at(m=1)]), P.ForcedSampling())
+
+
+def test_potentials_and_transforms_shape_the_domain():
+    @bp.family
+    def capped(law):
+        mu = pm.Normal("mu", shape=2, transform=pm.distributions.transforms.ordered)
+        pm.Potential("cap", pm.math.switch(mu[1] < 1, 0, -np.inf))
+        law("reward", mu[0], 1)
+
+    arm = capped(law=pm.Normal).at(mu=[0, 0.9])
+    assert bp.kl_inf(arm, 0.5).value == pytest.approx(0.125, rel=1e-6)
+    assert bp.kl_inf(arm, 2).value == math.inf
+    with pytest.raises(InputError, match="potentials"):
+        arm.family.at(mu=[0, 5])
+
+
+def test_values_read_through_objects_are_never_stale():
+    row, options = pd.Series({"scale": 1.0}), types.ModuleType("options")
+    options.factor = 1.0
+
+    @bp.family
+    def scaled():
+        pm.Exponential("reward", scale=row["scale"] * options.factor * pm.HalfNormal("a"))
+
+    means = [scaled.at(a=1).mean]
+    row["scale"] = 2.0
+    means.append(scaled.at(a=1).mean)
+    options.factor = 3.0
+    assert [*means, scaled.at(a=1).mean] == pytest.approx([1, 2, 6])

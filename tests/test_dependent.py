@@ -380,3 +380,23 @@ def test_dependence_is_ignored_only_on_request(policy):
         bp.simulate(bandit, policy)
     pulls = bp.simulate(bandit, P.KLUCB(assume=COIN), runs=20, seed=1)["pulls"][0, :, -1]
     assert (pulls.argmax("arm") == 0).all()
+
+
+def test_a_process_that_has_not_settled_gives_no_rates():
+    @bp.family
+    def slow(previous):
+        pm.Normal("reward", 1 + pm.Uniform("carry") * previous, 1)
+
+    with pytest.raises(ModelError, match="not settled|not stationary"):
+        bp.lower_bound(bp.Bandit([slow(carry=0.9999).at()]))
+
+
+def test_a_prediction_is_part_of_a_familys_identity():
+    def family(weight):
+        def step(previous):
+            pm.Normal("reward", pm.Uniform("carry") * previous, 1)
+            pm.Deterministic("prediction", weight * previous)
+
+        return bp.family(step)(reward="prediction_error")
+
+    assert family(0.5) == family(0.5) != family(0.4)

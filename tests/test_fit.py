@@ -192,3 +192,11 @@ def test_costs_can_come_from_the_log():
 def test_bad_fits(log, family, budget, message):
     with pytest.raises(InputError, match=message):
         bp.fit(log, family, budget)
+
+
+def test_a_list_of_costs_keeps_the_order_of_the_problem_that_it_came_from():
+    bandit = bp.Bandit({"usual": COIN.at(p=0.3), "drug": COIN.at(p=0.6)}, bp.Budget([1, 10], 5))
+    fit = bp.fit(pd.DataFrame({"arm": ["drug", "usual"], "reward": 1}), COIN, bandit.budget)
+    assert fit.bandit.to_frame()["cost"].to_dict() == {"usual": 1, "drug": 10}
+    with pytest.raises(InputError, match="costs by name"):
+        bp.fit(pd.DataFrame({"arm": [1, 10, 2], "reward": 1}), COIN, bp.Budget([1, 2, 3], 2))

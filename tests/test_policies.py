@@ -263,3 +263,8 @@ def test_zero_sample_variance_starves_no_arm(policy):
     agent = bp.Agent(policy, bp.Setting([F.Normal()] * 2, bp.Budget([1, 1], 1)), seed=1)
     pulled = drive(agent, [[1, 1, 1] + [5] * 500, [2] * 500], 500)
     assert pulled.count(0) > 400
+
+
+def test_a_very_dear_first_pull_is_not_saved_for_with_the_worst_arm():
+    bandit = coins([0.2, 0.5, 0.8], bp.Budget([1, 4, 10**6], 5))
+    assert bp.simulate(bandit, runs=20, seed=1)["regret"][0, :, -1].mean() < 0.3 * 2 * 10_000**0.5

@@ -155,3 +155,11 @@ def test_bad_input_gets_one_line_and_writes_nothing(name, text, options, message
     assert message in error
     assert "Traceback" not in error
     assert not list(tmp_path.glob("report.*"))
+
+
+def test_only_an_earlier_reports_dataset_is_replaced(tmp_path):
+    command = ["report", str(ROOT / "models/five_arms.py"), *QUICK]
+    assert main(command) == main(command) == 0
+    bp.Agent(None, bp.Setting([COIN])).save("report.nc")
+    assert main(command) == 2
+    bp.Agent.load("report.nc")

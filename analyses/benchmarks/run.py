@@ -104,6 +104,19 @@ def scaling():
     )
 
 
+def memory():
+    script = (
+        "import resource, sys, bandit_pp as bp;"
+        "arms = [bp.families.Poisson().at(mu=mu) for mu in (10, 20, 30)];"
+        "bp.simulate(bp.Bandit(arms, bp.Budget([1, 3, 4], 2)), horizon=int(sys.argv[1]), runs=1);"
+        "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+    )
+    _, short, long = (
+        int(subprocess.check_output([sys.executable, "-c", script, str(10**k)])) for k in (1, 4, 8)
+    )
+    row("Peak memory at a horizon of 1e8 over that at 1e4", f"{long / short:.2f}x", "flat")
+
+
 def families():
     scales, wearing, gauge = (
         np.linspace(1, 3, 10),
@@ -330,7 +343,7 @@ def wide():
 
 SECTIONS = {
     each.__name__: each
-    for each in (peers, loops, scaling, families, bounds, lock_on, data, start_up, wide)
+    for each in (peers, loops, scaling, memory, families, bounds, lock_on, data, start_up, wide)
 }
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 """The ``report`` command."""
 
 import argparse
+import contextlib
 from pathlib import Path
+
+import xarray as xr
 
 from bandit_pp import validation
 from bandit_pp.cli.arguments import COLUMNS, FITTING, READING
@@ -24,6 +27,19 @@ def _check_output(page: Path, source: Path) -> None:
         raise InputError(f"--output is {str(page)!r}. Give a file name that ends in .html.")
 
 
+def _check_dataset(path: Path) -> None:
+    """The user named only the page, so replace nothing beside it but an earlier report's data."""
+    with contextlib.suppress(OSError, ValueError):
+        if not path.exists():
+            return
+        with xr.open_dataset(path, engine="h5netcdf") as earlier:
+            if "report" in earlier.attrs:
+                return
+    raise InputError(
+        f"{path} exists and is no report's dataset. Move it, or give another --output."
+    )
+
+
 def report(options: argparse.Namespace) -> None:
     """Print the bound and a summary of the policies, and write the page and the dataset."""
     source, page = options.source, options.output
@@ -31,6 +47,7 @@ def report(options: argparse.Namespace) -> None:
         name: validation.count(f"--{name}", getattr(options, name)) for name in ("horizon", "runs")
     }
     _check_output(page, source)
+    _check_dataset(page.with_suffix(".nc"))
     if source.suffix.lower() == ".py":
         if unused := [
             name for name in (*COLUMNS, *READING, *FITTING) if getattr(options, name) is not None
@@ -63,5 +80,5 @@ def report(options: argparse.Namespace) -> None:
         draft.write_text(html, encoding="utf-8")
         if analysis.runs is not None:
             with replacing(page.with_suffix(".nc")) as dataset:
-                analysis.runs.to_netcdf(dataset, engine="h5netcdf")
+                analysis.runs.assign_attrs(report=page.name).to_netcdf(dataset, engine="h5netcdf")
     print(f"\nWrote {page}" + f" and {page.with_suffix('.nc')}" * (analysis.runs is not None))

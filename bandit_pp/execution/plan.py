@@ -28,7 +28,8 @@ def _versions() -> str:
 def provenance(kind: str, **records: Any) -> dict[str, Any]:
     """Attributes that netCDF and Zarr can hold: numbers and text as they are, the rest as JSON."""
     plain = {
-        k: v if isinstance(v, str | int | float) else json.dumps(v) for k, v in records.items()
+        k: v if isinstance(v, str | int | float) else json.dumps(v, default=repr)
+        for k, v in records.items()
     }
     return {"kind": kind, "format_version": FORMAT_VERSION, **plain, "versions": _versions()}
 

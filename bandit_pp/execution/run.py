@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 import pickle
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from bandit_pp.execution.plan import Arrays, Part, Plan
 from bandit_pp.execution.threads import on_threads, progress_bar
 from bandit_pp.kernels.control import Control
 
+_PREPARING = threading.Lock()  # PyMC's graphs are not built safely by two threads at once.
 _SHORT = 1e5  # Steps that are not worth a part of their own.
 
 
@@ -80,13 +82,17 @@ def execute(
 
 
 def _remotely(pickled: bytes, part: Part) -> Arrays:
-    return _unpickled(pickled).compute(part)
+    with _PREPARING:
+        plan = _unpickled(pickled)
+    return plan.compute(part)
 
 
 @functools.lru_cache(maxsize=2)
 def _unpickled(pickled: bytes) -> Plan:
     """Keep a plan for all its parts, so that a worker compiles users' code once."""
-    return pickle.loads(pickled)
+    plan = pickle.loads(pickled)
+    plan.prepare()
+    return plan
 
 
 def _on_cluster(

@@ -221,13 +221,19 @@ class Family:
         )
 
     def laws(self, members: Sequence[Parameters], kind: type[L] = Laws) -> L:  # type: ignore[assignment]
-        """The members in compiled form. Set ``sample`` or ``log_density`` from ``kernels``."""
+        """The members in compiled form."""
         rows = [self.row(parameters) for parameters in members]
         table = zeros(len(rows), max(map(len, rows)))
         for i, row in enumerate(rows):
             table[i, : len(row)] = row
         histories = zeros(len(rows), max(map(self.history_size, members)))
         return kind(rows=table, histories=histories, stream=random.Stream())
+
+    def sampler(self, parameters: Parameters, kind: Any = Laws) -> Any:
+        """One member in compiled form, ready to give observations."""
+        laws = self.laws([parameters], kind)
+        laws.sample = self.kernels[0]
+        return laws
 
     def weigher(self, members: Sequence[Parameters]) -> Laws:
         """The members in compiled form, ready to give log-densities."""
@@ -311,8 +317,7 @@ class Arm:
         array([1., 1., 1.])
         """
         out = np.empty(validation.count("size", size, 0, 10**9))
-        laws: Laws = self.family.laws([self.values])
-        laws.sample = self.family.kernels[0]
+        laws = self.family.sampler(self.values)
         run, arm = validation.count("run", run, 0), validation.count("arm", arm, 0)
         random.start(laws.stream, validation.seed(seed), run, random.REWARDS, arm)
         beliefs.sample_into(laws, 0, out, out[:0])

@@ -52,18 +52,19 @@ class Coordinates:
         self._place = tape.define("row, u", [*self._backward, "return row"])
         self._typical = tape.define("row", [*typical, "return row"])
 
-    def of(self, parameters: Parameters) -> Floats:
-        """A member's coordinates. One on the edge of its domain moves just inside."""
+    def of(self, parameters: Parameters, inset: float = 2e-16) -> Floats:
+        """A member's coordinates. One on the edge of its domain moves inside by ``inset``."""
         row = self._program.pack(parameters)
         point = np.array(self._forward(row), dtype=float)
         if not np.isfinite(point).all():
             inner = self._typical(row.copy())
-            point = np.array(self._forward(row + 2e-16 * (inner - row)), dtype=float)
+            point = np.array(self._forward(row + inset * (inner - row)), dtype=float)
         return np.nan_to_num(point, posinf=36.0, neginf=-36.0)
 
     def typical(self, known: Parameters) -> Floats:
         """The coordinates of a point in the middle of the prior."""
-        return np.array(self._forward(self._typical(self._program.pack(known))), dtype=float)
+        point = np.array(self._forward(self._typical(self._program.pack(known))), dtype=float)
+        return np.nan_to_num(point, posinf=0.0, neginf=0.0)
 
     def member(self, known: Parameters, point: Floats) -> Parameters:
         """The member at the given coordinates."""

@@ -2,15 +2,12 @@
 
 import functools
 import inspect
-import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from bandit_pp.errors import InputError, ModelError
 from bandit_pp.families.base import Arm, Family
-from bandit_pp.kernels.compiler import fingerprint
+from bandit_pp.kernels.fingerprints import fingerprint
 
 if TYPE_CHECKING:
     from bandit_pp.families.program import Program
@@ -48,8 +45,7 @@ class Declaration:
         from bandit_pp.families.graph import Graph
         from bandit_pp.families.program import Program
 
-        key = json.dumps(constants, default=lambda value: np.asarray(value).tolist())
-        key += fingerprint(self.function)
+        key = fingerprint(self.function) + fingerprint(constants)
         if key not in self._programs:
             self._programs[key] = Program(Graph(self.function, self.name, constants))
         return self._programs[key]

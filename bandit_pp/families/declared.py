@@ -19,7 +19,7 @@ from bandit_pp.families.program import Program
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.families.search import search
 from bandit_pp.kernels import curve
-from bandit_pp.kernels.belief import Belief
+from bandit_pp.kernels.belief import Belief, Laws
 from bandit_pp.kernels.structs import zeros
 
 
@@ -80,7 +80,7 @@ class Declared(Family):
         return frozen(result)
 
     def _check_support(self, values: Parameters, names: Collection[str]) -> None:
-        log_priors = self.program.log_priors(self.program.pack(values))
+        log_priors = self.program.log_priors(self.program.pack(values))[:-1]
         for name, log_prior in zip(self.parameters, log_priors, strict=True):
             if name in names and not log_prior > -math.inf:
                 raise InputError(
@@ -90,6 +90,16 @@ class Declared(Family):
 
     def check_member(self, parameters: Parameters) -> None:
         self._check_support(parameters, self.parameters)
+        if self._is_vetoed(parameters):
+            raise InputError(
+                f"{spell(parameters)} is outside the support of the prior in {self.name}, by one "
+                "of its potentials. Give values that the prior allows, or widen the prior."
+            )
+
+    def _is_vetoed(self, parameters: Parameters) -> bool:
+        if not self.program.graph.model.potentials:
+            return False
+        return not self.program.log_priors(self.program.pack(parameters))[-1] > -math.inf
 
     def declared_mean(self, parameters: Parameters) -> float | None:
         """The model's own ``mean``, if it has one."""
@@ -110,7 +120,7 @@ class Declared(Family):
         )
 
     def describe(self) -> dict[str, Any]:
-        plain = {k: np.asarray(v).tolist() for k, v in self._constants.items()}
+        plain = {k: np.asarray(v).tolist() for k, v in self._constants.items() if not callable(v)}
         described = super().describe()
         return described | {"known": plain | described["known"], "model": self.program.digest}
 
@@ -118,6 +128,9 @@ class Declared(Family):
 @functools.lru_cache(maxsize=256)
 def _measure(program: Program, items: tuple[tuple[str, Any], ...]) -> Measure:
     return Measure(program, dict(items))
+
+
+_sampler_agrees = functools.lru_cache(maxsize=256)(Measure.sampler_agrees)
 
 
 class DeclaredIndependent(Declared):
@@ -151,6 +164,8 @@ class DeclaredIndependent(Declared):
             )
 
     def mean(self, parameters: Parameters) -> float:
+        if self._is_vetoed(parameters):
+            return math.nan
         stated = self.declared_mean(parameters)
         return self.measure(parameters).moments[0] if stated is None else stated
 
@@ -193,7 +208,20 @@ class DeclaredIndependent(Declared):
             deviations = own.weights * (own.nodes - law.moments[0])
             return -average(shared.weights, shared.nodes), average(deviations, own.nodes)
 
-        return search(self, parameters, origin, rival, gap, slack, gradients if score else None)
+        # From the very edge of a domain every direction looks flat, so also start further in.
+        origins = np.unique([origin, coordinates.of(parameters, 1e-6)], axis=0)
+        options = rival, gap, slack, gradients if score else None
+        found = (search(self, parameters, each, *options) for each in origins)
+        return min(found, key=lambda each: each.value)
+
+    def sampler(self, parameters: Parameters, kind: Any = Laws) -> Any:
+        laws = super().sampler(parameters, kind)
+        if not _sampler_agrees(self.measure(parameters)):
+            raise ModelError(
+                f"{self.name} at {spell(parameters)} cannot be sampled, or its draws do not follow "
+                "its log-density. Give pm.CustomDist a matching random=, dist= or logcdf=."
+            )
+        return laws
 
     def impossible(self, observations: Floats) -> NDArray[np.bool_]:
         suspect = ~super().impossible(observations)

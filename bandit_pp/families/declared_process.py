@@ -47,6 +47,12 @@ def _paths(program: Program, member: Items) -> tuple[Floats, Floats]:
         laws = _laws(program, member)
         random.start(laws.stream, 0, batch, random.REWARDS, 0)
         belief.sample_into(laws, 0, paths[batch], errors[batch])
+    early, late = (half.mean(axis=1) for half in np.split(paths[:, _BURN_IN:], 2, axis=1))
+    if abs(drift := _estimate(late - early)) > 6 * drift.standard_error + 1e-12 * abs(late.mean()):
+        raise ModelError(
+            f"{program.graph.name} at {spell(dict(member))} has not settled after {_BURN_IN:,} "
+            "steps, so its rates cannot be simulated. Declare its stationary start as 'first'."
+        )
     return paths, errors
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Arm, Family, Floats, Parameters, spell
 from bandit_pp.families.results import UNREACHABLE, Infimum, computed
+from bandit_pp.kernels.belief import Laws
 from bandit_pp.kernels.candidates import Candidates
 
 
@@ -137,6 +138,9 @@ class Finite(Family):
 
     def row(self, parameters: Parameters) -> Sequence[float] | Floats:
         return self.base.row(parameters)
+
+    def sampler(self, parameters: Parameters, kind: Any = Laws) -> Any:
+        return self.base.sampler(parameters, kind)
 
     def history_size(self, parameters: Parameters) -> int:
         return self.base.history_size(parameters)

@@ -38,7 +38,7 @@ class Graph:
     def __init__(
         self, declare: Callable[..., Any], name: str, constants: Mapping[str, Any]
     ) -> None:
-        self.name = name
+        self.name, self.declare = name, declare
         argument = inspect.signature(declare).parameters.get("previous")
         self.previous = None if argument is None else pt.dscalar("previous")
         self.start = (
@@ -54,7 +54,7 @@ class Graph:
         self._reward = variables.pop("reward")
         self._first = variables.pop("first", None) if argument else None
         self.variables = variables
-        self.discrete = "float" not in self._reward.dtype
+        self.discrete = _is_discrete(self._reward)
         self.shapes = {name: _shape(rv) for name, rv in variables.items()}
         self.inputs = {
             name: pt.tensor(name, dtype=rv.dtype, shape=rv.type.shape)
@@ -129,6 +129,17 @@ class Graph:
         """A parameter's map to the real line, or None, and the arguments that it takes."""
         variable = self.variables[name]
         return self.model.rvs_to_transforms[variable], self.cut(variable, name).owner.inputs
+
+
+def _is_discrete(variable: Any) -> bool:
+    """PyMC gives some truncated, censored and mixed laws on whole numbers a float type."""
+    op, kind = variable.owner.op, type(variable.owner.op).__name__
+    if hasattr(op, "base_rv_op"):
+        return "float" not in getattr(op.base_rv_op, "dtype", variable.dtype)
+    parts = {"CensoredRV": variable.owner.inputs[:1], "MixtureRV": variable.owner.inputs[2:]}
+    if "float" in variable.dtype and kind in parts:
+        return all(map(_is_discrete, parts[kind]))
+    return "float" not in variable.dtype
 
 
 def _shape(variable: Any) -> tuple[int, ...]:

@@ -50,7 +50,7 @@ def _log_density(laws: Laws, member: int, x: float) -> float:
 
 
 @functools.lru_cache(maxsize=4096)
-def stationary_law(transitions: tuple[tuple[float, ...], ...]) -> Floats:
+def _stationary(transitions: tuple[tuple[float, ...], ...]) -> Floats:
     """Eliminate states one by one without a subtraction (Grassmann, Taksar and Heyman 1985)."""
     flows = np.array(transitions)
     for last in range(len(flows) - 1, 0, -1):
@@ -127,7 +127,7 @@ class MarkovChain(Listed, Dependent):  # type: ignore[misc]
     def _chain(self, parameters: Parameters) -> tuple[Floats, Floats]:
         """The stationary law and the transitions, in the order of the sorted values."""
         rows = np.array(parameters["transitions"])[np.ix_(self.order, self.order)]
-        stationary = stationary_law(parameters["transitions"])[self.order]
+        stationary = _stationary(parameters["transitions"])[self.order]
         return stationary, np.ascontiguousarray(rows / rows.sum(axis=1, keepdims=True))
 
     def mean(self, parameters: Parameters) -> float:

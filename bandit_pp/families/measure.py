@@ -39,7 +39,7 @@ class Measure:
         )
         self.rule = self._with_peaks()
         if not self.is_valid and np.isfinite(self.log_density(self.rule.nodes[:1])).any():
-            self.marks = self._tidy(self.marks, self._sampled_marks())
+            self.marks = self._tidy(self.marks, self._draws()[::16])
             self.rule = self._with_peaks()
 
     @property
@@ -67,15 +67,30 @@ class Measure:
             apart = [abs(here - self.log_density(points + side * step)) > 1e-6 for side in (-1, 1)]
         return points[apart[0] & apart[1] & (here > -np.inf) & (here <= 0)]
 
-    def _sampled_marks(self) -> Floats:
-        laws, out = belief.Laws(rows=self.row[None], stream=random.Stream()), np.empty(512)
+    def _draws(self) -> Floats:
+        """A sorted sample; empty if the model gives none."""
+        laws, out = belief.Laws(rows=self.row[None], stream=random.Stream()), np.empty(513)
         laws.sample = self.program.kernels[0]
         random.start(laws.stream, 0, 0, random.REWARDS, 0)
         try:
             belief.sample_into(laws, 0, out, out[:0])
         except ValueError:
             return np.empty(0)
-        return np.sort(out)[np.linspace(0, 511, 33).astype(int)]
+        return np.sort(out)
+
+    def sampler_agrees(self) -> bool:
+        """Whether draws match the density in two bounded statistics, short of a gross error."""
+        (mean, spread), draws = self.moments, self._draws()
+        seen, due = (np.tanh((x - mean) / (spread or 1.0)) for x in (draws, self.rule.nodes))
+        for power in (1, 2) if len(draws) else ():
+            expected = self.rule.weights @ due**power
+            variance = max(self.rule.weights @ (due**power - expected) ** 2, 0.0)
+            allowed = math.sqrt(50 * variance / len(draws)) + 35 / len(
+                draws
+            )  # Bernstein, at e^-25.
+            if abs((seen**power).mean() - expected) > allowed:
+                return False
+        return bool(len(draws))
 
     def _with_peaks(self) -> Rule:
         peaks = np.empty(32)
@@ -146,7 +161,7 @@ class Measure:
         if value < 1e-3:  # Add E[ratio] - 1, which is 0 on a common support, to cancel the noise.
             with np.errstate(over="ignore"):
                 excess = float(rule.weights @ np.expm1(ratios))
-            noise = 1e-9 + 100 * abs(rule.mass - 1) + 100 * abs(other.rule.mass - 1)
+            noise = 1e-14 + 10 * (abs(rule.mass - 1) + abs(other.rule.mass - 1))
             if abs(excess) < min(noise, max(1e-3 * math.sqrt(abs(value)), 1e-14)):
                 value += excess
         return max(value, 0.0)

@@ -17,7 +17,7 @@ from bandit_pp.families.base import Floats, Parameters, make_belief
 from bandit_pp.families.closed_form import Case, ClosedForm
 from bandit_pp.families.gaussian import Process
 from bandit_pp.kernels import random
-from bandit_pp.kernels.belief import Belief, Laws
+from bandit_pp.kernels.belief import Belief, Laws, is_constant
 from bandit_pp.kernels.compiler import inline, internal
 
 
@@ -49,10 +49,10 @@ def _draw(belief: Belief, stream: random.Stream) -> float:
 
 @inline
 def _spread(belief: Belief) -> float:
-    """The sample's standard deviation. Equal observations were rounded, so allow for that."""
-    if belief.squares > (1e-15 * belief.total) ** 2:
+    """The sample's standard deviation. A spread of 0 would end the arm's exploration for good."""
+    if not is_constant(belief):
         return np.sqrt(belief.squares / belief.pulls)
-    return (abs(belief.mean) if belief.mean != 0.0 else 1.0) / belief.pulls
+    return belief.stand_in or abs(belief.mean) or 1.0
 
 
 @internal

@@ -4,6 +4,7 @@ A member is a row of floats: its parameters, then the static terms that the comp
 A dependent member's history is a flag for "started", and the previous observation.
 """
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -16,12 +17,18 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.type import RandomType
 
 from bandit_pp.errors import ModelError
 from bandit_pp.families.base import Floats, Parameters, frozen
 from bandit_pp.families.graph import Graph
 from bandit_pp.families.tape import Tape, Term
 from bandit_pp.families.translate import PLAIN_MODE, Translator, Untranslatable, objects
+from bandit_pp.kernels.fingerprints import fingerprint
+
+
+# A graph whose shapes vary builds arrays as long as the count. Mass beyond this shows as missing.
+_LARGEST_COUNT = 1e5
 
 
 class Program:
@@ -69,7 +76,7 @@ class Program:
         potentials = [
             self.translate(graph.cut(each).sum()).item() for each in graph.model.potentials
         ]
-        self.log_priors = self.tape.function("row", self._priors)
+        self.log_priors = self.tape.function("row", [*self._priors, sum(potentials, np.float64(0))])
         self.prior = sum(self._priors + potentials, np.float64(0))
         mean = graph.deterministic("mean")
         if mean is not None and graph.previous in set(ancestors([mean])):
@@ -77,11 +84,11 @@ class Program:
                 f"In {graph.name}, 'mean' depends on previous. It is the long-run mean; name the "
                 "mean of the next observation 'prediction'."
             )
-        self.mean = (
-            None if mean is None else self.tape.function("row", [self.translate(mean).item()])
-        )
-        defining = [*self._densities, self.prior]
+        stated = [] if mean is None else [self.translate(mean).item()]
+        self.mean = self.tape.function("row", stated) if stated else None
+        defining = [*self._densities, self.prior, self._prediction, *stated]
         text = [*self.tape.lines(defining), *map(self.tape.text, defining), *graph.inputs]
+        text += self.tape.hidden
         self.digest = hashlib.sha256(_renumbered("\n".join(text)).encode()).hexdigest()[:16]
 
     @property
@@ -98,48 +105,51 @@ class Program:
     def translate(self, output: Any, extra: Any = (), translator: Translator | None = None) -> Any:
         return (translator or Translator(self.tape))(output, self._terms | dict(extra))
 
-    def _of_observation(self, kind: str, step: Any, translator: Translator | None = None) -> Any:
+    def _of_observation(self, kind: str, step: Any, translator: Translator) -> Any:
         value = step.type()
-        result = self.translate(
-            self.graph.derive(kind, step, value), {value: self.x}, translator
-        ).item()
+        output = self.graph.derive(kind, step, value)
+        try:
+            result = self.translate(output, {value: self.x}, translator).item()
+        except Untranslatable:
+            if not translator.callbacks:
+                raise
+            return self._through_pytensor(output, value)
         if any("stream" in term.template for term in self.tape.needed([result])):
             raise Untranslatable("it would be random")
         return result
 
-    def _sampler(self, step: Any) -> tuple[Any, bool]:
-        """A native draw; failing that, the log-CDF to invert; failing that, PyMC's own draw."""
-        try:
-            return self.translate(step).item(), False
-        except Untranslatable:
-            pass
-        try:
-            return self._of_observation(
-                "logcdf", step, Translator(self.tape, callbacks=False)
-            ), True
-        except (NotImplementedError, Untranslatable):
-            pass
-        inputs, lock = list(self._terms), threading.Lock()
-        draw = pm.pytensorf.compile(inputs, step, mode=PLAIN_MODE, on_unused_input="ignore")
-        generators = [
-            each for each in draw.get_shared() if isinstance(each.get_value(), np.random.Generator)
-        ]
-        terms = [term for each in inputs for term in objects(self._terms[each]).flat]
+    def _through_pytensor(self, output: Any, value: Any = None) -> Any:
+        """A term that has PyTensor evaluate a whole graph: at the observation, or as a draw."""
+        inputs, lock = self._terms | ({} if value is None else {value: self.x}), threading.Lock()
+        run = pm.pytensorf.compile(list(inputs), output, mode=PLAIN_MODE, on_unused_input="ignore")
+        generators = [each for each in run.get_shared() if isinstance(each.type, RandomType)]
+        if generators and value is not None:
+            raise Untranslatable("it would be random")
+        arrays = list(map(objects, inputs.values()))
+        edges = np.cumsum([each.size for each in arrays])[:-1]
 
         def call(key: float, *values: float) -> float:
+            if value is not None and self.graph.discrete and abs(values[-1]) > _LARGEST_COUNT:
+                return -math.inf
+            pieces = zip(np.split(np.array(values), edges), arrays, inputs, strict=True)
             with lock:
                 for i, generator in enumerate(generators):
                     generator.set_value(np.random.default_rng([int(key * 2**53), i]), borrow=True)
-                named = self.unpack(np.array(values))
-                return draw(
-                    *(
-                        np.array(v, dtype=i.dtype)
-                        for v, i in zip([*named.values(), values[-1]], inputs, strict=False)
-                    )
-                )
+                return run(*(v.reshape(a.shape).astype(each.dtype) for v, a, each in pieces))
 
-        key = self.tape.apply("random.uniform(stream)")
-        return self.tape.apply(self.tape.callback(call, 1 + len(terms)), key, *terms), False
+        terms = [term for each in arrays for term in each.flat]
+        key = self.tape.apply("random.uniform(stream)") if value is None else 0.0
+        self.tape.hidden.append(fingerprint(self.graph.declare))
+        return self.tape.apply(self.tape.callback(call, 1 + len(terms)), key, *terms)
+
+    def _sampler(self, step: Any) -> tuple[Any, bool]:
+        """A native draw; failing that, the log-CDF to invert; failing that, PyMC's own draw."""
+        with contextlib.suppress(Untranslatable):
+            return self.translate(step).item(), False
+        with contextlib.suppress(NotImplementedError, Untranslatable):
+            strict = Translator(self.tape, callbacks=False)
+            return self._of_observation("logcdf", step, strict), True
+        return self._through_pytensor(step), False
 
     def pack(self, parameters: Parameters) -> Floats:
         """A member's row, with its parameters only. Missing ones are NaN."""

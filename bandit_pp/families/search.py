@@ -5,8 +5,8 @@ then pushed far along each axis, where a family may hide a little mass at almost
 value found belongs to a real member, so the result can only overestimate K.
 """
 
-import itertools
 import math
+import operator
 import warnings
 from collections.abc import Callable, Iterator
 
@@ -17,6 +17,9 @@ from bandit_pp.families.base import Arm, Family, Floats, Parameters
 from bandit_pp.families.results import Infimum
 
 Gradients = Callable[[Floats], tuple[Floats, Floats]]  # Of the divergence and of the mean.
+Found = tuple[float, Floats]  # A divergence, and the point that has it.
+_value = operator.itemgetter(0)
+_DISTANCES = np.append([4.0, 8, 16, 24, 32], 64 * 16.0 ** np.arange(10))
 _LENGTHS = np.cumprod([1.0] + [2.0] * 7 + [8.0] * 15)
 
 
@@ -112,7 +115,7 @@ class _Landscape:
                     break
         return None
 
-    def project(self, point: Floats) -> tuple[float, Floats]:
+    def project(self, point: Floats) -> Found:
         """The divergence where the ray through a point meets the threshold, and that place."""
         found = self.cross(np.zeros_like(point), point) if point.any() else None
         if found is None:
@@ -122,9 +125,7 @@ class _Landscape:
         return value, found
 
 
-def _polish(
-    land: _Landscape, start: Floats, gradients: Gradients | None
-) -> list[tuple[float, Floats]]:
+def _polish(land: _Landscape, start: Floats, gradients: Gradients | None) -> list[Found]:
     size, rough = float(np.linalg.norm(start)), False
 
     def objective(x: Floats) -> float:
@@ -173,24 +174,67 @@ def _polish(
     return found
 
 
-def _escape(land: _Landscape, value: float, point: Floats) -> tuple[float, Floats]:
-    """Push one coordinate ever farther and restore the mean with another, while that pays."""
-    floor, best = 1e-9 * min(value, 1.0), (value, point)
-    for (pushed, other), side in itertools.product(itertools.permutations(land.axes, 2), (1, -1)):
-        if len(point) > 6 and abs(point @ other) < abs(point).max():
+def _restore(land: _Landscape, base: Floats, other: Floats) -> Found:
+    """Move along one axis, either way, until the mean is at the threshold."""
+    ways = (
+        (1, -1)
+        if (land.excess(base + other) > land.excess(base)) != (land.excess(base) > 0)
+        else (-1, 1)
+    )
+    for way in ways:
+        if (point := land.cross(base, way * other)) is not None:
+            return land.kl(point), point
+    return math.inf, base
+
+
+def _refit(land: _Landscape, far: Floats, pushed: Floats, other: Floats) -> Found:
+    """With one coordinate far out and one holding the mean, make the best of the rest."""
+    rest, found = land.axes[(pushed == 0) & (other == 0)], [(land.kl(far), far)]
+
+    def loss(shift: Floats) -> float:
+        found.append(_restore(land, far + shift @ rest, other))
+        return math.log(found[-1][0] + 1e-300)
+
+    if len(rest):
+        simplex = np.vstack([np.zeros(len(rest)), 0.5 * np.eye(len(rest))])
+        options = {
+            "xatol": 1e-4,
+            "fatol": 1e-8,
+            "maxfev": 80 * len(rest),
+            "initial_simplex": simplex,
+        }
+        minimize(loss, simplex[0], method="Nelder-Mead", options=options)
+    return min(found, key=_value)
+
+
+def _escape(land: _Landscape, best: Found) -> Found:
+    """Push one coordinate ever farther and restore the mean with another, while that stays cheap.
+
+    That is how a mixture reaches any mean: one component goes far out with a vanishing weight.
+    """
+    for pushed in (*land.axes, *-land.axes):
+        near, far = land.kl(8 * pushed), land.kl(256 * pushed)
+        if not (near < max(best[0], 1e-3) or far < 3 * near + 1 < math.inf):
             continue
-        before = math.inf
-        for distance in 30.0 ** np.arange(1, 12):
-            base = side * distance * pushed
-            if not land.kl(base) < best[0]:
-                break
-            options = [c for c in (land.cross(base, s * other) for s in (1, -1)) if c is not None]
-            found = min(((land.kl(c), c) for c in options), key=lambda pair: pair[0], default=None)
-            if found is None or not found[0] < before / 2:
-                break
-            before, best = found[0], min(best, found, key=lambda pair: pair[0])
-            if before < floor:
-                return 0.0, found[1]
+        for other in land.axes[pushed == 0]:
+            trail: list[Found] = []
+            floor = 0.0
+            for distance in _DISTANCES:
+                found = _restore(land, distance * pushed, other)
+                if found[0] < math.inf and (len(trail) < 3 or found[0] < 1.05 * trail[-1][0]):
+                    trail.append(found)
+                    floor = 1e-8 * min(max(best[0], trail[0][0]), 1.0)
+                elif trail or distance > 64:
+                    break
+                if found[0] < floor or (distance > 1e8 and found[0] > 0.9 * trail[-2][0]):
+                    break
+            values = [value for value, _ in trail]  # Still falling where the digits ran out?
+            falling = len(trail) > 2 and values[-1] < min(1e3 * floor, values[-2] / 4)
+            if not falling and len(trail) > 4 and trail[-1][0] >= floor:
+                trail.append(_refit(land, trail[-1][1], pushed, other))
+            if falling or (trail and trail[-1][0] < floor):
+                return 0.0, trail[-1][1]
+            best = min([best, *trail], key=_value)
     return best
 
 
@@ -221,12 +265,7 @@ def search(
     return Infimum(value, Arm(family, land.member(point)), f"{method} from several starts")
 
 
-def _minimum(
-    land: _Landscape, directions: list[Floats], gradients: Gradients | None
-) -> tuple[float, Floats]:
-    def by_value(pair: tuple[float, Floats]) -> float:
-        return pair[0]
-
+def _minimum(land: _Landscape, directions: list[Floats], gradients: Gradients | None) -> Found:
     size = len(land.origin)
     scattered = np.random.default_rng(0).normal(size=(64, size)) if size > 1 else np.empty((0, 1))
     uphill = np.nan_to_num(
@@ -236,7 +275,7 @@ def _minimum(
         uphill /= np.linalg.norm(uphill)
         directions = [uphill, *(each for each in directions if each @ uphill < 1 - 1e-12)]
     found = [land.project(direction) for direction in (*directions, *scattered[:4])]
-    if min(found, key=by_value)[0] == math.inf:
+    if min(found, key=_value)[0] == math.inf:
         found += [land.project(direction) for direction in scattered[4:]]
     if land.highest[0] <= 0:  # No ray got there, but the mean may peak between them.
         options = {"maxfev": 100 * size, "xatol": 1e-6, "fatol": 0}
@@ -247,16 +286,16 @@ def _minimum(
             options=options,
         )
         found.append(land.project(land.highest[1]))
-    starts = sorted((pair for pair in found if 0 < pair[0] < math.inf), key=by_value)
+    starts = sorted((pair for pair in found if 0 < pair[0] < math.inf), key=_value)
     if size == 1:  # Here a crossing is the answer, unless the divergence falls again beyond it.
         beyond = [(land.kl(k * p), k * p) for _, p in starts for k in (1.01, 2, 4)]
         starts = [(v, p) for v, p in beyond if v < starts[0][0] and land.excess(p) > 0]
     for _, start in starts[:3] if land.gap else ():
-        before = min(found, key=by_value)[0]
+        before = min(found, key=_value)[0]
         found += (polished := _polish(land, start, gradients))
         if start is not starts[0][1] and any(
             math.isclose(v, before, rel_tol=1e-7) for v, _ in polished
         ):
             break  # Two starts agree.
-    value, point = min([*found, land.closest], key=by_value)
-    return _escape(land, value, point) if 0 < value < math.inf else (value, point)
+    best = min([*found, land.closest], key=_value)
+    return _escape(land, best) if 0 < best[0] < math.inf else best

@@ -82,6 +82,7 @@ class Tape:
 
     def __init__(self) -> None:
         self._terms: dict[Any, Term] = {}
+        self.hidden: list[str] = []  # What callbacks depend on, which no statement shows.
         shared = {"np": np, "inf": math.inf, "nan": math.nan, "random": random}
         self._python: dict[str, Any] = shared | {"where": _select}
         self._compiled: dict[str, Any] = shared | {"where": _where}

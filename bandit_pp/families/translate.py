@@ -21,6 +21,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from bandit_pp.families.tape import Tape, Term, is_static
+from bandit_pp.kernels.fingerprints import fingerprint
 
 PLAIN_MODE = Mode(linker="py", optimizer=None)
 
@@ -83,6 +84,7 @@ _DRAWS = {
     "t": "{1} + {2} * random.normal(stream) * np.sqrt({0} / 2 / random.gamma(stream, {0} / 2))",
     "bernoulli": "1.0 * (random.uniform(stream) < {0})",
     "binomial": "1.0 * random.binomial(stream, int({0}), {1})",
+    "beta_binomial": "1.0 * random.binomial(stream, int({0}), random.beta(stream, {1}, {2}))",
     "poisson": "random.poisson(stream, {0})",
     "negative_binomial": "random.poisson(stream, random.gamma(stream, {0}) * (1 - {1}) / {1})",
     "geometric": "1.0 + np.floor(random.exponential(stream) / -np.log1p(-{0}))",
@@ -92,6 +94,7 @@ _DRAWS = {
 _VALID = {
     **dict.fromkeys(("gamma", "invgamma", "t", "negative_binomial"), "0 < {0} < inf"),
     "beta": "0 < {0} < inf and 0 < {1} < inf",
+    "beta_binomial": "0 <= {0} < 1e18 and 0 < {1} < inf and 0 < {2} < inf",
     "binomial": "0 <= {0} < 1e18 and 0 <= {1} <= 1",
 }
 
@@ -123,7 +126,10 @@ def _concrete(value: Any, variable: Any) -> Any:
 def _perform(node: Any, inputs: Sequence[Any]) -> list[Any]:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.perform(node, list(inputs), storage)
-    return [objects(cell[0]) for cell in storage]
+    unwrap = np.frompyfunc(
+        lambda entry: entry[()] if isinstance(entry, np.ndarray) else entry, 1, 1
+    )
+    return [objects(unwrap(objects(cell[0]))) for cell in storage]  # Assignment nests 0-d arrays.
 
 
 class Translator:
@@ -156,7 +162,8 @@ class Translator:
         return seen[variable]
 
     def _each(self, function: Any, *arrays: Any) -> NDArray[np.object_]:
-        return objects(np.frompyfunc(function, len(arrays), 1)(*arrays))
+        with np.errstate(all="ignore"):
+            return objects(np.frompyfunc(function, len(arrays), 1)(*arrays))
 
     def _node(self, node: Any, args: list[Any]) -> list[Any]:
         op, kind = node.op, type(node.op).__name__
@@ -215,7 +222,10 @@ class Translator:
                     )
                 return [result]
         indices = map(_concrete, args[data:], node.inputs[data:])
-        return _perform(node, [*(arg.copy() for arg in args[:data]), *indices])
+        try:
+            return _perform(node, [*(arg.copy() for arg in args[:data]), *indices])
+        except TypeError:  # It insists on numbers.
+            return self._call_back(node, args)
 
     def _reduce(self, op: Any, values: NDArray[np.object_]) -> NDArray[np.object_]:
         axes = tuple(range(values.ndim)) if op.axis is None else tuple(op.axis)
@@ -330,6 +340,20 @@ class Translator:
             copy.inputs, copy.outputs, mode=PLAIN_MODE, on_unused_input="ignore"
         )
         arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
+        sizing = type(node.op).__name__ in ("ARange", "Nonzero", "Unique") or any(
+            _is_symbolic(arg) and "float" not in each.dtype
+            for arg, each in zip(args, node.inputs, strict=True)
+        )
+        if (
+            sizing
+            and any(map(_is_symbolic, args))
+            and any(None in v.type.shape for v in node.outputs)
+        ):
+            raise Untranslatable(f"the shape of {node.op} may vary")
+        self.tape.hidden += [
+            fingerprint(node.op),
+            *(self.tape.text(e) for a in arrays for e in a.flat),
+        ]
         terms = list(dict.fromkeys(e for arg in arrays for e in arg.flat if isinstance(e, Term)))
 
         @functools.lru_cache(maxsize=1)

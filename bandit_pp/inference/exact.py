@@ -9,9 +9,8 @@ from numpy.random import Generator
 
 from bandit_pp import families
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.base import Family, Floats, frozen
+from bandit_pp.families.base import Family, Floats
 from bandit_pp.families.finite import Finite
-from bandit_pp.families.markov import stationary_law
 from bandit_pp.kernels.belief import weigh_into
 from bandit_pp.logs.samples import Sample
 
@@ -127,18 +126,14 @@ def _autoregression(family: families.AR1, sample: Sample, size: int, rng: Genera
 
 @draw_exactly.register
 def _chain(family: families.MarkovChain, sample: Sample, size: int, rng: Generator) -> Draws:
-    """Dirichlet rows, kept with the stationary chance of the first observation."""
+    """Dirichlet rows, resampled by the stationary chance of the first observation."""
     states, count = family.order[family.positions(sample.values)], len(family.levels)
     moves = np.bincount(states[:-1] * count + states[1:], minlength=count**2).reshape(count, count)
-    kept: list[Floats] = []
-    ceiling = 0.0
-    while len(kept) < size:
-        proposals = np.stack([rng.dirichlet(1 + row, size) for row in moves], axis=1)
-        chances = np.array([stationary_law(frozen(each))[states[0]] for each in proposals])
-        if chances.max() > ceiling:  # Start again under a bound that holds.
-            kept, ceiling = [], min(1.5 * chances.max(), 1.0)
-        kept += list(proposals[rng.uniform(0, ceiling, size) < chances])
-    return {"transitions": np.array(kept[:size])}
+    many = int(np.clip(1e7 / count**2, size, 50 * size))
+    rows = np.stack([rng.dirichlet(1 + row, many) for row in moves], axis=1)
+    system = np.swapaxes(np.eye(count) - rows + 1, 1, 2)
+    chances = np.linalg.solve(system, np.ones(count))[:, states[0]].clip(min=0)
+    return {"transitions": rows[rng.choice(many, size, p=chances / chances.sum())]}
 
 
 def candidate_probabilities(family: Finite, sample: Sample) -> Floats:

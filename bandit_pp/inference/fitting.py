@@ -64,13 +64,28 @@ def _stacked(values: list[Any]) -> Any:
     return np.fromiter(values, object, len(values))
 
 
-def _families(log: pd.DataFrame, family: Any) -> dict[str, Family]:
-    names = list(log["arm"].cat.categories)
-    given = (
-        {str(k): v for k, v in family.items()}
-        if isinstance(family, Mapping)
-        else dict.fromkeys(names, family)
+def _order(names: list[str], budget: Any) -> list[str]:
+    """The order of the arms, which a list of costs depends on and a log does not fix."""
+    if not (isinstance(budget, Budget) and budget.by_position):
+        return names
+    orders = [list(each) for each in budget.orders if set(each) == set(names)]
+    numbered = all(name.isdecimal() for name in names)
+    if len(orders) == 1:
+        return orders[0]
+    if not orders and names == sorted(names, key=int if numbered else str):
+        return names
+    raise InputError(
+        f"costs is a list, but the log's arms have no clear order: they first appear as {names}. "
+        f"Give costs by name, as in {{{names[0]!r}: 1, ...}}."
     )
+
+
+def _families(log: pd.DataFrame, family: Any, budget: Any) -> dict[str, Family]:
+    names = list(log["arm"].cat.categories)
+    if isinstance(family, Mapping):
+        given = {str(name): each for name, each in family.items()}
+    else:
+        given = dict.fromkeys(_order(names, budget), family)
     if given.keys() != set(names):
         raise InputError(
             f"family names {list(given)}, but the log's arms are {names}. Give one family for each."
@@ -78,21 +93,8 @@ def _families(log: pd.DataFrame, family: Any) -> dict[str, Family]:
     return {k: v() if isinstance(v, Declaration) else v for k, v in given.items()}
 
 
-def _budget(
-    log: pd.DataFrame, budget: Budget | None, per_round: Any, ordered: bool
-) -> Budget | None:
-    names = list(log["arm"].cat.categories)
+def _budget(log: pd.DataFrame, budget: Budget | None, per_round: Any) -> Budget | None:
     if per_round is None:
-        if (
-            isinstance(budget, Budget)
-            and budget.by_position
-            and not ordered
-            and names != sorted(names)
-        ):
-            raise InputError(
-                f"costs is a list, but the log's arms have no clear order: they first appear as "
-                f"{names}. Give costs by name, as in {{{names[0]!r}: 1, ...}}."
-            )
         return budget
     columns = [name for name in log if name.partition(":")[0] == "cost"]
     if budget is not None or not columns:
@@ -228,8 +230,8 @@ def fit(
         validation.seed(seed),
         read_log(log),
     )
-    by_arm = _families(log, family)
-    setting = Setting(by_arm, _budget(log, budget, per_round, isinstance(family, Mapping)))
+    by_arm = _families(log, family, budget)
+    setting = Setting(by_arm, _budget(log, budget, per_round))
     require_memory(120 * size * len(by_arm), "Ask for fewer draws.")
     samples, streams = split(log, by_arm), np.random.default_rng(seed).spawn(len(by_arm))
     found = {

@@ -29,6 +29,7 @@ class Belief(Struct):
     mean: float  # The sample mean.
     squares: float  # The sum of squared deviations from it.
     estimate: float  # The family's estimate of the arm's mean.
+    stand_in: float  # While all its observations are equal, the spread that other arms suggest.
     first_pulls: int  # Observations that the methods below need.
     shape: float  # A constant of the family, such as a known sigma.
     table: Vector  # More constants.
@@ -64,7 +65,7 @@ def position(values: Vector, x: float) -> int:
 def forget(belief: Belief) -> None:
     """Return a belief to its state before any observation."""
     belief.pulls = belief.asked = belief.asked_at = 0
-    belief.total = belief.mean = belief.squares = belief.estimate = 0.0
+    belief.total = belief.mean = belief.squares = belief.estimate = belief.stand_in = 0.0
     fill(belief.memory, 0.0)
     belief.reset()
 
@@ -78,6 +79,12 @@ def update(belief: Belief, observation: float) -> None:
     belief.mean = belief.estimate = belief.total / belief.pulls
     belief.squares += (observation - before) * (observation - belief.mean)
     belief.learn(observation)
+
+
+@inline
+def is_constant(belief: Belief) -> bool:
+    """Whether all observations are equal, up to rounding."""
+    return belief.squares <= (1e-15 * belief.total) ** 2
 
 
 @inline

@@ -8,12 +8,10 @@ leave stale code. A function that involves code from outside this package is nev
 import contextlib
 import functools
 import hashlib
-import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 from numba.core import types
 from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher
@@ -95,28 +93,3 @@ def foreign(function: F, checked: bool = True) -> F:
     if isinstance(function, Kernel):
         return function
     return _build(getattr(function, "py_func", function), _nrt=checked, boundscheck=checked)
-
-
-def fingerprint(function: Any, depth: int = 3) -> str:
-    """A digest of a user's function and of the outside numbers that it reads.
-
-    Compilation freezes those numbers, so compiled code is reused only while they are unchanged.
-    """
-    function = getattr(function, "py_func", function)
-    if not inspect.isfunction(function):
-        return type(function).__name__
-    codes, names, parts = [function.__code__], set[str](), [repr(function.__defaults__)]
-    for code in codes:
-        codes += filter(inspect.iscode, code.co_consts)
-        names.update(code.co_names)
-        constants = [c for c in code.co_consts if not isinstance(c, frozenset | type(code))]
-        parts.append(repr((code.co_code, constants, code.co_names)))
-    outside = [function.__globals__.get(name) for name in sorted(names)]
-    for value in outside + [cell.cell_contents for cell in function.__closure__ or ()]:
-        if isinstance(value, np.ndarray):
-            parts.append(value.tobytes().hex())
-        elif isinstance(value, int | float | str | tuple | list | dict | np.number):
-            parts.append(repr(value))
-        elif depth and not isinstance(value, Kernel) and callable(value):
-            parts.append(fingerprint(value, depth - 1))
-    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]

@@ -6,8 +6,8 @@ The simulator and the live agent both go through :func:`ask` and :func:`tell`.
 from collections.abc import Callable
 
 from bandit_pp.kernels import random
-from bandit_pp.kernels.belief import Belief, fill, forget, update
-from bandit_pp.kernels.compiler import inline, kernel
+from bandit_pp.kernels.belief import Belief, fill, forget, is_constant, update
+from bandit_pp.kernels.compiler import inline, internal, kernel
 from bandit_pp.kernels.ledger import Ledger, charge, covers, fund, payable, reopen
 from bandit_pp.kernels.random import Stream
 from bandit_pp.kernels.simplex import Program
@@ -15,6 +15,7 @@ from bandit_pp.kernels.structs import IntMatrix, Ints, Matrix, Struct, Vector
 
 # Why an arm was chosen.
 OPENING, BEST, MIX, SAVING, EXPLORING, FORCED = range(6)
+LONG_WAIT = 1000.0  # Rounds.
 
 
 class State(Struct):
@@ -67,6 +68,25 @@ def begin(state: State, seed: int, run: int) -> None:
     state.reset()
 
 
+@internal
+def _save_at_length(state: State, wanted: int, saver: int) -> int:
+    """Over a very long wait, save with the arm that pays best, and try the others sparsely."""
+    ledger, far, best = state.ledger, False, saver
+    for resource in range(len(ledger.balance)):
+        lack = ledger.net[wanted, resource] - ledger.balance[resource]
+        far |= lack > -LONG_WAIT * float(ledger.net[saver, resource]) > 0
+    for arm in state.usable if far and len(ledger.tour) == 0 else state.usable[:0]:
+        belief, saves = state.arms[arm], True
+        for resource in range(len(ledger.balance)):
+            lacking = ledger.net[wanted, resource] > ledger.balance[resource]
+            saves &= ledger.net[arm, resource] <= -int(lacking)
+        if saves and belief.asked**2 < state.round:
+            return arm
+        if saves and belief.pulls and belief.estimate > state.arms[best].estimate:
+            best = arm
+    return best
+
+
 @kernel
 def open_next(state: State) -> int:
     """Pull each arm as often as its family needs, payable arms first; -1 once that is done."""
@@ -88,6 +108,7 @@ def open_next(state: State) -> int:
     arm = fund(state.ledger, wanted)
     if arm != wanted:
         state.reason = SAVING
+        return _save_at_length(state, wanted, arm)
     return arm
 
 
@@ -128,8 +149,19 @@ def ask(state: State) -> int:
     return arm
 
 
+@internal
+def _borrow_spread(state: State, belief: Belief) -> None:
+    for other in state.arms:
+        if other.pulls:
+            distance = abs(other.mean - belief.mean) + (other.squares / other.pulls) ** 0.5
+            belief.stand_in = max(belief.stand_in, distance)
+
+
 @inline
 def tell(state: State, arm: int, observation: float) -> None:
     """Learn from an observation."""
-    update(state.arms[arm], observation)
+    belief = state.arms[arm]
+    update(belief, observation)
+    if belief.first_pulls > 1 and is_constant(belief):  # It estimates a spread, and sees none.
+        _borrow_spread(state, belief)
     state.observe(arm, observation)

@@ -1,5 +1,6 @@
 """Plots of the allocation program and of sweeps."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -40,24 +41,25 @@ def _name_points(ax: Axes, names: Any, x: Floats, y: Floats) -> None:
     across, up = ax.transLimits.transform(np.column_stack([x, y])).T
     placed: list[tuple[float, float, float]] = []
     for i in np.argsort(-up) if len(names) <= MOST_LABELS else ():
-        half, height = 0.0062 * len(short(names[i])) + 0.005, up[i] - 0.055
+        lines = textwrap.wrap(short(names[i]), 16) or [""]
+        half, height = 0.0062 * max(map(len, lines)) + 0.005, up[i] - 0.035
         centre = float(np.clip(across[i], half, 1 - half))
         for other_centre, other_half, other_height in placed:
-            if abs(centre - other_centre) < half + other_half and height > other_height - 0.05:
-                height = other_height - 0.05
-        placed.append((centre, half, height))
+            if abs(centre - other_centre) < half + other_half and height > other_height:
+                height = other_height
+        placed.append((centre, half, height - 0.048 * len(lines)))
         line = {"arrowstyle": "-", "color": FAINT, "lw": 0.6, "shrinkB": 4}
         ax.annotate(
-            short(names[i]),
+            "\n".join(lines),
             (x[i], y[i]),
             (centre, height),
             textcoords="axes fraction",
             ha="center",
-            va="center",
+            va="top",
             fontsize="small",
             parse_math=False,
             bbox={"facecolor": "white", "alpha": 0.8, "lw": 0, "pad": 0.5},
-            arrowprops=line if height < up[i] - 0.06 else None,
+            arrowprops=line if height < up[i] - 0.04 else None,
         )
 
 

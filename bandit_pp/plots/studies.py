@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from bandit_pp import validation
 from bandit_pp.errors import InputError
 from bandit_pp.plots.canvas import INK, axes, colour, legend, short
-from bandit_pp.summaries.reading import at_time, by_policy, loss_name
+from bandit_pp.summaries.reading import at_time, by_policy, loss_name, over_time
 from bandit_pp.theory.bound import Bound
 
 
@@ -29,7 +29,7 @@ def regret(
     'log'
     """
     variable, prob = variable or loss_name(runs), validation.number("prob", prob, 0, 1)
-    values = by_policy(runs, variable).transpose("policy", "run", "time")
+    values = over_time(runs, variable).transpose("policy", "run", "time")
     ax = axes(ax, "round n", f"{variable.replace('_', ' ')} (mean, and middle {prob:.0%} of runs)")
     times, entries = values["time"].values, {}
     for i, (label, paths) in enumerate(zip(values["policy"].values, values.values, strict=True)):
@@ -84,7 +84,7 @@ def local_times(runs: xr.Dataset, policy: str | None = None, *, ax: Axes | None 
     >>> len(bp.plots.local_times(bp.simulate(problem, seed=1)).lines)
     2
     """
-    pulls = by_policy(runs, "pulls")
+    pulls = over_time(runs, "pulls")
     labels = pulls["policy"].values.tolist()
     if policy is not None and policy not in labels:
         raise InputError(f"policy is {policy!r}. Choose from {labels}.")

@@ -14,7 +14,8 @@ from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.kernels import indices, spending
 from bandit_pp.kernels.belief import Belief
-from bandit_pp.kernels.compiler import fingerprint, foreign
+from bandit_pp.kernels.compiler import foreign
+from bandit_pp.kernels.fingerprints import fingerprint
 from bandit_pp.kernels.random import Stream
 from bandit_pp.kernels.state import State
 from bandit_pp.kernels.structs import zeros

@@ -23,7 +23,8 @@ def recommended(problem: Bandit | Setting) -> Policy:
 
     That is :class:`LikelihoodUCB` if every arm has finite candidates, and otherwise
     :class:`LeanUCB`. A declared independent family with several free parameters has no compiled
-    confidence bound, so its rewards are then treated as normal, and the policy's name says so.
+    confidence bound, so its rewards are then treated as normal, with more caution, and the policy's
+    name says so.
 
     >>> bp.policies.recommended(bp.Setting([bp.families.Bernoulli()] * 2))
     LeanUCB()
@@ -35,4 +36,8 @@ def recommended(problem: Bandit | Setting) -> Policy:
     assumed = {
         k: Normal() for k, f in zip(setting.names, setting.families, strict=True) if f in lacking
     }
-    return LeanUCB(assume=assumed, label="LeanUCB (normal approximation)") if assumed else LeanUCB()
+    return (
+        LeanUCB(caution=1, assume=assumed, label="LeanUCB (normal approximation)")
+        if assumed
+        else LeanUCB()
+    )

@@ -62,8 +62,8 @@ def _labelled(bandit: Bandit, policies: Any) -> dict[str, Policy]:
 
 def _source(arm: Arm, believed: Family, belief: Belief) -> loop.Source:
     family = arm.family
-    source = family.laws([arm.values], loop.Source)
-    source.sample, source.truth = family.kernels[0], -1
+    source = family.sampler(arm.values, loop.Source)
+    source.truth = -1
     if family.reward != "observation":
         source.pays_error, source.shows_reward = 1, believed.reward == "observation"
     if isinstance(family, Finite):

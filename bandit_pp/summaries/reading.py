@@ -38,6 +38,13 @@ def by_policy(runs: Any, variable: str) -> xr.DataArray:
     return values if "policy" in values.dims else values.expand_dims("policy")
 
 
+def over_time(runs: Any, variable: str) -> xr.DataArray:
+    """A variable that still has its ``time`` dimension."""
+    if "time" not in (values := by_policy(runs, variable)).dims:
+        raise InputError(f"{variable!r} has no 'time' dimension here. Give every checkpoint.")
+    return values
+
+
 def at_time(values: xr.DataArray, time: int | None) -> xr.DataArray:
     """The values at a checkpoint, by default the last."""
     if "time" not in values.dims:

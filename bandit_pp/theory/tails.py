@@ -19,7 +19,6 @@ from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.families.gaussian import Process
 from bandit_pp.families.results import Estimate
 from bandit_pp.kernels import lock_on
-from bandit_pp.kernels.belief import Laws
 from bandit_pp.kernels.structs import zeros
 from bandit_pp.theory.divergence import chernoff_power, require_arm
 
@@ -29,10 +28,8 @@ LONGEST_SIMULATION = 1e11
 def experiment(arm: Arm, seed: int) -> lock_on.Experiment:
     """The compiled truth of an arm, and a belief about its candidates."""
     family = candidates_of(arm, "Lock-on")
-    source: Laws = family.laws([arm.values])
-    source.sample = family.kernels[0]
     return lock_on.Experiment(
-        source=source,
+        source=family.sampler(arm.values),
         belief=family.belief(()),
         rivals=zeros(len(family.members) - 1, dtype=np.int64),
         truth=family.position(arm.values),
