@@ -86,7 +86,7 @@ def loops(with_peers=False):
         )
         for peer, rates in peers.items():
             if name in rates:
-                row(f"    against {peer}", f"{1 / ours / rates[name]:,.0f}x")
+                row(f"    against {peer}", f"{1 / ours / rates[name]:,.1f}x")
 
 
 def peers():

@@ -1,7 +1,7 @@
 """Successes out of a known number of trials."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -16,6 +16,7 @@ from bandit_pp.kernels import random
 from bandit_pp.kernels.belief import Belief, Laws
 from bandit_pp.kernels.compiler import inline, internal
 from bandit_pp.kernels.exponential import excess
+from bandit_pp.kernels.structs import zeros
 
 
 @inline
@@ -23,10 +24,18 @@ def _kl(mean: float, other: float, gap: float, trials: float) -> float:
     return excess(mean, other, gap) + excess(trials - mean, trials - other, -gap)
 
 
+@internal
+def _learn_posterior(belief: Belief, successes: float) -> None:
+    shapes = 1.0 + belief.total, 1.0 + belief.pulls * belief.shape - belief.total
+    for i in range(2):
+        belief.memory[i], belief.memory[2 + i] = shapes[i], random.gamma_constant(shapes[i])
+
+
 @inline
 def _draw(belief: Belief, stream: random.Stream) -> float:
-    failures = belief.pulls * belief.shape - belief.total
-    return belief.shape * random.beta(stream, 1.0 + belief.total, 1.0 + failures)
+    memory = belief.memory
+    first = random.prepared_gamma(stream, memory[0], memory[2])
+    return belief.shape * first / (first + random.prepared_gamma(stream, memory[1], memory[3]))
 
 
 @internal
@@ -95,6 +104,12 @@ class Binomial(OneParameter):
         p, target = means_and_targets(cases) / trials
         q = cp.Variable(len(cases))
         return cp.multiply(trials, cp.rel_entr(p, q) + cp.rel_entr(1 - p, 1 - q)), [q >= target]
+
+    def learner(self, needs: Collection[str]) -> Belief:
+        belief = super().learner(needs)
+        if "draw" in needs:
+            belief.learn, belief.memory = _learn_posterior, zeros(4)  # type: ignore[assignment]
+        return belief
 
     def row(self, parameters: Parameters) -> Sequence[float]:
         p = parameters["p"]

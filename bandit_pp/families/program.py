@@ -26,7 +26,6 @@ from bandit_pp.families.tape import Tape, Term
 from bandit_pp.families.translate import PLAIN_MODE, Translator, Untranslatable, objects
 from bandit_pp.kernels.fingerprints import fingerprint
 
-
 # A graph whose shapes vary builds arrays as long as the count. Mass beyond this shows as missing.
 _LARGEST_COUNT = 1e5
 

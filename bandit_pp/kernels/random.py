@@ -81,6 +81,18 @@ binomial: Any = distributions.random_binomial
 
 @inline
 def gamma(stream: Stream, shape: float) -> float:
+    """Draw from a gamma law."""
+    return prepared_gamma(stream, shape, gamma_constant(shape))
+
+
+@inline
+def gamma_constant(shape: float) -> float:
+    """What :func:`prepared_gamma` needs, for callers that draw often at one shape."""
+    return 1.0 / np.sqrt(9.0 * shape - 3.0)
+
+
+@inline
+def prepared_gamma(stream: Stream, shape: float, c: float) -> float:
     """Draw from a gamma law (Marsaglia and Tsang 2000).
 
     The logarithm of their acceptance ratio is at least -1.5 d y^4 for y > -1/2. That squeeze
@@ -89,7 +101,6 @@ def gamma(stream: Stream, shape: float) -> float:
     if shape <= 1.0:
         return distributions.random_standard_gamma(stream, shape)
     d = shape - 1 / 3
-    c = 1.0 / np.sqrt(9.0 * d)
     while True:
         x = normal(stream)
         y, u = c * x, uniform(stream)
@@ -102,10 +113,7 @@ def gamma(stream: Stream, shape: float) -> float:
 
 @inline
 def beta(stream: Stream, a: float, b: float) -> float:
-    """Draw from a beta law. Small shapes go through logarithms; numba's own sampler hangs there."""
-    if a >= 1.0 and b >= 1.0:
-        first = gamma(stream, a)
-        return first / (first + gamma(stream, b))
+    """Draw from a beta law. numba's own sampler hangs at small shapes, and logarithms do not."""
     log_odds = np.log(gamma(stream, b + 1.0) / gamma(stream, a + 1.0))
     return 1.0 / (1.0 + np.exp(log_odds + exponential(stream) / a - exponential(stream) / b))
 

@@ -16,7 +16,13 @@ from bandit_pp.kernels.ledger import Ledger, fund, holding, payable
 from bandit_pp.kernels.simplex import find_feasible, plays, share, solve
 from bandit_pp.kernels.state import EXPLORING, MIX, SAVING, State
 
-NOT_A_NUMBER = "A score is NaN. Make the index return a number for every arm."
+
+@inline
+def number(score: float) -> float:
+    """Return a score from a user's code, unless it is NaN."""
+    if np.isnan(score):
+        raise ValueError("A score is NaN. Make the index return a number for every arm.")
+    return score
 
 
 @functools.lru_cache(maxsize=256)
@@ -26,17 +32,13 @@ def best_by(score: Callable[[State, int, float, float], float]) -> Callable[[Sta
     @inline
     def take_best(state: State) -> int:
         scores, t = state.scores, float(state.round)
-        best, top, second, check, log_t = 0, -np.inf, -np.inf, 0.0, np.log(t)
+        best, last, top, log_t = 0, 0, -np.inf, np.log(t)
         for arm in range(len(scores)):
             value = scores[arm] = score(state, arm, t, log_t)
-            check += abs(value)
-            lower = value if value < top else top
-            second = lower if lower > second else second
+            last = arm if value >= top else last
             best = arm if value > top else best
             top = value if value > top else top
-        if check != check:
-            raise ValueError(NOT_A_NUMBER)
-        return best if second < top else _break_tie(state, top)
+        return best if best == last else _break_tie(state, top)
 
     return take_best
 
@@ -47,13 +49,13 @@ def _break_tie(state: State, top: float) -> int:
     for arm in range(len(state.scores)):
         if state.scores[arm] == top:
             ties += 1
-            best = arm if random.below(state.stream, ties) == 0 else best
+            best = arm if ties == 1 or random.below(state.stream, ties) == 0 else best
     return best
 
 
 @inline
 def _stored(state: State, arm: int, t: float, log_t: float) -> float:
-    return state.scores[arm]
+    return number(state.scores[arm])
 
 
 take_best = best_by(_stored)
@@ -199,9 +201,7 @@ def load_scores(state: State) -> None:
     """Copy the scores into the program. Infinite ones outrank, or rank below, all the rest."""
     lp, low, high = state.program, np.inf, -np.inf
     for arm in state.usable:
-        score = lp.scores[arm] = state.scores[arm]
-        if score != score:
-            raise ValueError(NOT_A_NUMBER)
+        score = lp.scores[arm] = number(state.scores[arm])
         low, high = min(low, score), max(high, score)
     if low == -np.inf or high == np.inf:
         size = 1.0

@@ -8,7 +8,9 @@ from typing import Any
 
 from bandit_pp.errors import InputError
 from bandit_pp.kernels import indices
-from bandit_pp.kernels.compiler import foreign
+from bandit_pp.kernels.compiler import foreign, inline
+from bandit_pp.kernels.spending import number
+from bandit_pp.kernels.state import State
 from bandit_pp.policies.base import Policy, Rules, compile_user_code
 from bandit_pp.problem import Setting
 
@@ -34,6 +36,15 @@ def _scorer(formula: Any, names: tuple[str, ...]) -> indices.Score:
         scope,
     )
     return foreign(scope["score"], checked=False)
+
+
+@functools.lru_cache(maxsize=128)
+def _refusing_nan(score: indices.Score) -> indices.Score:
+    @inline
+    def checked(state: State, arm: int, t: float, log_t: float) -> float:
+        return number(score(state, arm, t, log_t))
+
+    return checked
 
 
 @dataclass(frozen=True)
@@ -104,4 +115,6 @@ class Index(Policy):
         return _scorer(compile_user_code(self._function), self.arguments)
 
     def rules(self, setting: Setting) -> Rules:
-        return indices.every_round(self.compiled_score(), setting.budget is not None), None
+        return indices.every_round(
+            _refusing_nan(self.compiled_score()), setting.budget is not None
+        ), None
