@@ -5,6 +5,7 @@ Every time is the best of several, warm unless it says otherwise.
 """
 
 import argparse
+import functools
 import json
 import os
 import platform
@@ -283,6 +284,36 @@ def start_up():
         row(f"The same with nothing compiled, {cold:.0f} s: time over warm", f"{cold / warm:.1f}x")
 
 
+def calls():
+    """Milliseconds per call of the other public functions, on random Bernoulli problems."""
+    table = {}
+    for arms, resources in ((2, 0), (10, 1), (100, 2), (1000, 0), (1000, 3)):
+        bandit = random_coins(arms, resources)
+        runs = bp.simulate(bandit, runs=20, horizon=2000)
+        log = pd.DataFrame(
+            {"arm": range(arms), "successes": RNG.binomial(50, bandit.means), "count": 50}
+        )
+        agent, grid = (
+            bp.Agent(None, bandit.setting, log=log),
+            {0: {"p": np.linspace(0.1, 0.9, 100)}},
+        )
+        work = {
+            "Bandit": (bp.Bandit, bandit.arms, bandit.budget),
+            "allocate": (bp.allocate, bandit),
+            "sweep, 100": (functools.partial(bp.sweep, parameters=grid), bandit),
+            "summarize": (bp.summarize, runs),
+            "compare": (bp.compare, runs),
+            "fit": (bp.fit, log, F.Bernoulli(), bandit.budget),
+            "Agent, log": (functools.partial(bp.Agent, log=log), None, bandit.setting),
+            "ask": (agent.ask,),
+            "explain": (agent.explain,),
+        }
+        table[arms, resources] = {
+            k: 1e3 * seconds(functools.partial(*v), 1) for k, v in work.items()
+        }
+    print(pd.DataFrame(table).T.rename_axis(["arms", "resources"]).round(2).to_string())
+
+
 def wide():
     """Nanoseconds per pull by policy, and milliseconds per call, on random Bernoulli problems."""
     policies = [
@@ -343,7 +374,19 @@ def wide():
 
 SECTIONS = {
     each.__name__: each
-    for each in (peers, loops, scaling, memory, families, bounds, lock_on, data, start_up, wide)
+    for each in (
+        peers,
+        loops,
+        scaling,
+        memory,
+        families,
+        bounds,
+        lock_on,
+        data,
+        start_up,
+        wide,
+        calls,
+    )
 }
 
 if __name__ == "__main__":

@@ -161,6 +161,7 @@ class ARMA(GaussianProcess):
 
     parameters = ("mu", "ar", "ma", "sigma")
     kernels = gaussian.sample, gaussian.log_density
+    searches = True
 
     def __init__(
         self,

@@ -96,7 +96,8 @@ class _Grid:
     def __call__(self, part: Part, out: Arrays, control: Control) -> None:
         setting = self.bandit.setting
         quick = all(isinstance(family, ClosedForm) for family in setting.families)
-        step = max(100_000 // len(setting.names), 1) if quick else 1  # So that Ctrl-C is heard.
+        size = 100_000 if quick else 1 if any(f.searches for f in setting.families) else 200
+        step = max(size // len(setting.names), 1)  # Small enough for Ctrl-C to be heard.
         for start in range(part[0].start, part[0].stop, step):
             if control.stop:
                 return
