@@ -75,7 +75,9 @@ def _save_at_length(state: State, wanted: int, saver: int) -> int:
     for resource in range(len(ledger.balance)):
         lack = ledger.net[wanted, resource] - ledger.balance[resource]
         far |= lack > -LONG_WAIT * float(ledger.net[saver, resource]) > 0
-    for arm in state.usable if far and len(ledger.tour) == 0 else state.usable[:0]:
+    if not far or len(ledger.tour):
+        return saver
+    for arm in state.usable:
         belief, saves = state.arms[arm], True
         for resource in range(len(ledger.balance)):
             lacking = ledger.net[wanted, resource] > ledger.balance[resource]

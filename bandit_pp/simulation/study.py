@@ -84,8 +84,7 @@ def _check_assumptions(bandit: Bandit, policy: Policy) -> None:
             if (strange := seen[believed.impossible(seen)]).size:
                 raise Unsupported(
                     f"{policy.name} assumes {believed} for arm {name!r}, which gives rewards "
-                    "such as "
-                    f"{strange[0]:g}. Assume a family that allows them, such as "
+                    f"such as {strange[0]:g}. Assume a family that allows them, such as "
                     "bp.families.Normal()."
                 )
 
