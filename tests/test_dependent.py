@@ -12,8 +12,8 @@ from statsmodels.tsa.arima_process import arma_acovf
 from support import COIN, SIGMAS, F, P, agrees, model
 
 import bandit_pp as bp
+from bandit_pp.compiled.translate import PLAIN_MODE
 from bandit_pp.errors import InputError, ModelError, Unsupported
-from bandit_pp.families.translate import PLAIN_MODE
 
 AR, CHAIN = F.AR1(mu=0), F.MarkovChain([0, 1])
 PAIR = COIN.restricted_to(p=[0.3, 0.7])

@@ -10,9 +10,10 @@ from scipy import optimize, stats
 from support import COIN, FALSE_ALARM, F, agrees
 
 import bandit_pp as bp
-from bandit_pp.families.translate import PLAIN_MODE
-from bandit_pp.kernels import belief, random
-from bandit_pp.kernels.compiler import allocating
+from bandit_pp.compiled import random
+from bandit_pp.compiled.compiler import allocating
+from bandit_pp.compiled.translate import PLAIN_MODE
+from bandit_pp.learners import belief
 
 CHAIN = F.MarkovChain([2, -1, 0.5])
 ROWS = [[0.5, 0.5, 0], [0.3, 0.3, 0.4], [0.1, 0.2, 0.7]]

@@ -28,8 +28,7 @@ from test_policies import BUDGETS, assert_sound
 
 import bandit_pp as bp
 from bandit_pp.errors import InputError
-from bandit_pp.kernels import indices
-from bandit_pp.policies import fund
+from bandit_pp.policies import fund, indices
 from bandit_pp.problem import setting as settings
 
 

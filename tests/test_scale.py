@@ -150,7 +150,7 @@ def test_a_folder_of_other_files_is_no_store(tmp_path):
 
 SAMPLE = """
 import bandit_pp as bp
-from bandit_pp.families.binomial import _flip
+from bandit_pp.families.builtin.binomial import _flip
 print(bp.families.Bernoulli().at(p=0.5).sample(100, seed=1).mean())
 print(sum(_flip.stats.cache_hits.values()))
 """
@@ -162,7 +162,7 @@ def test_caches_hit_and_never_outlive_an_edit_in_another_file(tmp_path):
     )
     cold, warm = (output(python(SAMPLE, tmp_path)).split() for _ in range(2))
     assert (cold[1], warm) == ("0", [cold[0], "1"])
-    source = tmp_path / "bandit_pp/kernels/random.py"
+    source = tmp_path / "bandit_pp/compiled/random.py"
     source.write_text(source.read_text().replace("2.0**-53", "2.0**-63"))
     assert output(python(SAMPLE, tmp_path)).split() == ["1.0", "0"]
 
@@ -183,7 +183,7 @@ def test_an_install_with_nowhere_to_cache_works(tmp_path):
 def test_cached_kernels_call_only_code_that_their_key_covers():
     import gc
 
-    from bandit_pp.kernels.compiler import Kernel
+    from bandit_pp.compiled.compiler import Kernel, imported_by
 
     bp.simulate(FIVE, horizon=1)
     ours = [each for each in gc.get_objects() if type(each) is Kernel and each._cache.cache_path]
@@ -191,6 +191,4 @@ def test_cached_kernels_call_only_code_that_their_key_covers():
     for kernel in ours:
         for name in kernel.py_func.__code__.co_names:
             if isinstance(callee := kernel.py_func.__globals__.get(name), Kernel):
-                assert all(
-                    path.parent.name == "kernels" for path in callee.sources - kernel.sources
-                ), kernel
+                assert callee.sources <= set().union(*map(imported_by, kernel.sources)), kernel

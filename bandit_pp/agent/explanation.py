@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bandit_pp.agent import events
+from bandit_pp.budgets.budget import Name
 from bandit_pp.display import Printable
-from bandit_pp.kernels import events, indices
-from bandit_pp.kernels import state as steps
-from bandit_pp.kernels.state import State
-from bandit_pp.policies import Policy
+from bandit_pp.policies import Policy, indices
+from bandit_pp.policies import state as steps
+from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
-from bandit_pp.problem.budget import Name
 
 _REASONS = {
     steps.OPENING: "some arm still lacks its first observations",

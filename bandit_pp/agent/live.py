@@ -9,19 +9,18 @@ import numpy as np
 import pandas as pd
 
 from bandit_pp import validation
-from bandit_pp.agent import history
+from bandit_pp.agent import events, history
 from bandit_pp.agent.explanation import Explanation, explain
 from bandit_pp.agent.restoring import restore
+from bandit_pp.budgets.budget import Name
+from bandit_pp.budgets.ledger import VAULT
 from bandit_pp.errors import InfeasibleBudget, InputError
 from bandit_pp.execution.plan import provenance
-from bandit_pp.kernels import events
-from bandit_pp.kernels.candidates import Candidates
-from bandit_pp.kernels.curve import Curve
-from bandit_pp.kernels.ledger import VAULT
-from bandit_pp.kernels.state import State, begin
+from bandit_pp.learners.candidates import Candidates
+from bandit_pp.learners.curve import Curve
 from bandit_pp.policies import Policy, recommended
+from bandit_pp.policies.state import State, begin
 from bandit_pp.problem import Setting
-from bandit_pp.problem.budget import Name
 
 MOST_LOGGED_PULLS = 10**9
 

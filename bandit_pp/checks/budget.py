@@ -14,8 +14,9 @@ from bandit_pp.checks.verdict import (
     Finding,
     Verdict,
 )
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import EPSILON, Floats
+from bandit_pp.families.base import EPSILON
 from bandit_pp.problem import Bandit
 
 

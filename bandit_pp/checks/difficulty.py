@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp.checks.likelihood import divergences
-from bandit_pp.families.base import Arm, Floats
+from bandit_pp.compiled.structs import Floats
+from bandit_pp.families.base import Arm
 from bandit_pp.families.finite import Finite
 from bandit_pp.theory.bound import Bound
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtrc, stdtrit
 
-from bandit_pp.families.base import Floats
+from bandit_pp.compiled.structs import Floats
 
 FALSE_ALARM = 1e-3
 """The chance that an interval misses on a given side, or that a test of counts rejects."""

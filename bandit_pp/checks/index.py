@@ -22,16 +22,16 @@ from bandit_pp.checks.verdict import (
     Finding,
     Verdict,
 )
+from bandit_pp.compiled import random
+from bandit_pp.compiled.compiler import kernel
+from bandit_pp.compiled.laws import Laws, rewind
+from bandit_pp.compiled.structs import Floats, Matrix, Vector
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.base import Arm, Floats
+from bandit_pp.families.base import Arm
 from bandit_pp.families.finite import Finite
-from bandit_pp.kernels import random
-from bandit_pp.kernels.belief import Laws, rewind
-from bandit_pp.kernels.compiler import kernel
-from bandit_pp.kernels.indices import Score
-from bandit_pp.kernels.state import State, begin, tell
-from bandit_pp.kernels.structs import Matrix, Vector
 from bandit_pp.policies import LockOnIndex, Policy
+from bandit_pp.policies.indices import Score
+from bandit_pp.policies.state import State, begin, tell
 from bandit_pp.problem import Bandit
 from bandit_pp.theory.divergence import require_arm
 

@@ -27,7 +27,7 @@ from bandit_pp.checks.verdict import (
 from bandit_pp.families.base import Arm, Parameters, spell
 from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.families.results import Estimate, computed
-from bandit_pp.kernels.candidates import trace
+from bandit_pp.learners.candidates import trace
 from bandit_pp.problem import Bandit
 
 _SAME_LAW = 1e-26

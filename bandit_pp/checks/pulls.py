@@ -19,8 +19,8 @@ from bandit_pp.checks.growth import (
 )
 from bandit_pp.checks.regret import losses
 from bandit_pp.checks.verdict import CONSISTENT, INCONCLUSIVE, INCONSISTENT, Finding, Verdict
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Floats
 from bandit_pp.policies import LockOnIndex, Policy
 from bandit_pp.problem import Bandit
 from bandit_pp.theory.bound import Bound

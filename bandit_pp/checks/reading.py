@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Arm, Floats
+from bandit_pp.families.base import Arm
 from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.summaries.reading import by_policy, require

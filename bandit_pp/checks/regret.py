@@ -35,7 +35,7 @@ from bandit_pp.checks.verdict import (
     Finding,
     Verdict,
 )
-from bandit_pp.families.base import Floats
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.problem import Bandit
 from bandit_pp.theory.allocation import allocate
 from bandit_pp.theory.bound import Bound

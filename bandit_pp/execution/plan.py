@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bandit_pp.kernels.control import Control
+from bandit_pp.compiled.control import Control
 
 FORMAT_VERSION = 1
 

@@ -13,10 +13,10 @@ import psutil
 import xarray as xr
 
 from bandit_pp import validation
+from bandit_pp.compiled.control import Control
 from bandit_pp.errors import InputError
 from bandit_pp.execution.plan import Arrays, Part, Plan
 from bandit_pp.execution.threads import on_threads, progress_bar
-from bandit_pp.kernels.control import Control
 
 _PREPARING = threading.Lock()  # PyMC's graphs are not built safely by two threads at once.
 _SHORT = 1e5  # Steps that are not worth a part of their own.

@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from bandit_pp.kernels.control import Control
+from bandit_pp.compiled.control import Control
 
 
 def progress_bar(total: float, unit: str, progress: bool | None) -> Any:

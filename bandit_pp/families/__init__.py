@@ -4,14 +4,14 @@ Every family is defined by a PyMC model. The built-in ones add closed forms and 
 which spare them from importing PyMC and which the tests hold against their models.
 """
 
-from bandit_pp.families.arma import AR1, ARMA
 from bandit_pp.families.base import Arm, Family
-from bandit_pp.families.binomial import Bernoulli, Binomial
-from bandit_pp.families.categorical import Categorical
-from bandit_pp.families.exponential import Exponential
-from bandit_pp.families.markov import MarkovChain
-from bandit_pp.families.normal import Normal
-from bandit_pp.families.poisson import Poisson
+from bandit_pp.families.builtin.arma import AR1, ARMA
+from bandit_pp.families.builtin.binomial import Bernoulli, Binomial
+from bandit_pp.families.builtin.categorical import Categorical
+from bandit_pp.families.builtin.exponential import Exponential
+from bandit_pp.families.builtin.markov import MarkovChain
+from bandit_pp.families.builtin.normal import Normal
+from bandit_pp.families.builtin.poisson import Poisson
 
 __all__ = [
     "AR1",

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bandit_pp import validation
+from bandit_pp.compiled import random
+from bandit_pp.compiled.laws import Laws, sample_into, weigh_into
+from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.results import Estimate, Infimum
-from bandit_pp.kernels import belief as beliefs
-from bandit_pp.kernels import candidates, random
-from bandit_pp.kernels.belief import Belief, Laws
-from bandit_pp.kernels.structs import zeros
+from bandit_pp.learners import candidates
+from bandit_pp.learners.belief import Belief
 
-Floats = NDArray[np.float64]
 Parameters = Mapping[str, Any]  # Floats or nested tuples. In a batch, arrays with a leading axis.
 L = TypeVar("L", bound=Laws)
 
@@ -104,13 +104,13 @@ class Family:
 
     def model(self, **arguments: Any) -> Any:
         """Build the PyMC model that defines the family."""
-        from bandit_pp.families.graph import build_model
+        from bandit_pp.families.declared.graph import build_model
 
         return build_model(self.declare, self.constants | arguments)
 
     def from_model(self) -> "Family":
         """Return the same family with everything derived from its PyMC model alone."""
-        from bandit_pp.families.declaration import declaration_of
+        from bandit_pp.families.declared.declaration import declaration_of
 
         return declaration_of(type(self).declare, self.name)(**self.known)
 
@@ -320,7 +320,7 @@ class Arm:
         laws = self.family.sampler(self.values)
         run, arm = validation.count("run", run, 0), validation.count("arm", arm, 0)
         random.start(laws.stream, validation.seed(seed), run, random.REWARDS, arm)
-        beliefs.sample_into(laws, 0, out, out[:0])
+        sample_into(laws, 0, out, out[:0])
         return out
 
     def log_densities(self, series: ArrayLike) -> Floats:
@@ -331,7 +331,7 @@ class Arm:
         """
         observations = validation.array("series", series)
         out = np.empty(len(observations))
-        beliefs.weigh_into(self.family.weigher([self.values]), 0, observations, out)
+        weigh_into(self.family.weigher([self.values]), 0, observations, out)
         out[self.family.impossible(observations)] = -math.inf
         return out
 

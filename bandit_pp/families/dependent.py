@@ -6,7 +6,7 @@ from typing import Any
 from bandit_pp import validation
 from bandit_pp.errors import Unsupported
 from bandit_pp.families.base import Family
-from bandit_pp.kernels.belief import Belief
+from bandit_pp.learners.belief import Belief
 
 
 class Dependent(Family):
@@ -26,6 +26,6 @@ class Dependent(Family):
         )
 
     def from_model(self) -> Family:
-        from bandit_pp.families.declaration import declaration_of
+        from bandit_pp.families.declared.declaration import declaration_of
 
         return declaration_of(type(self).declare, self.name)(**self.describe()["known"])

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bandit_pp.compiled.laws import Laws
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.base import Arm, Family, Floats, Parameters, spell
+from bandit_pp.families.base import Arm, Family, Parameters, spell
 from bandit_pp.families.results import UNREACHABLE, Infimum, computed
-from bandit_pp.kernels.belief import Laws
-from bandit_pp.kernels.candidates import Candidates
+from bandit_pp.learners.candidates import Candidates
 
 
 def _key(parameters: Parameters) -> tuple[str, ...]:

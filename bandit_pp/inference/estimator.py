@@ -10,7 +10,7 @@ from bandit_pp.execution.plan import provenance
 from bandit_pp.execution.run import require_memory
 from bandit_pp.families.base import Arm, Family, spell
 from bandit_pp.families.finite import candidates_of
-from bandit_pp.kernels.candidates import trace
+from bandit_pp.learners.candidates import trace
 
 
 def estimate(family: Family | Arm, series: ArrayLike) -> xr.Dataset:

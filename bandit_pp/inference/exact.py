@@ -8,10 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from bandit_pp import families
+from bandit_pp.compiled.laws import weigh_into
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.base import Family, Floats
+from bandit_pp.families.base import Family
 from bandit_pp.families.finite import Finite
-from bandit_pp.kernels.belief import weigh_into
 from bandit_pp.logs.samples import Sample
 
 Draws = dict[str, Floats]

@@ -10,11 +10,12 @@ import xarray as xr
 from numpy.random import Generator
 
 from bandit_pp import validation
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
 from bandit_pp.execution import provenance
 from bandit_pp.execution.run import require_memory
-from bandit_pp.families.base import Family, Floats, Parameters, frozen
-from bandit_pp.families.declaration import Declaration
+from bandit_pp.families.base import Family, Parameters, frozen
+from bandit_pp.families.declared.declaration import Declaration
 from bandit_pp.families.finite import Finite
 from bandit_pp.inference.exact import candidate_probabilities, draw_exactly
 from bandit_pp.inference.results import Fit

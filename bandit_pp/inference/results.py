@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable, figure
-from bandit_pp.families.base import Floats
 from bandit_pp.problem import Bandit
 from bandit_pp.theory.allocation import survey
 

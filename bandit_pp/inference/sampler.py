@@ -12,12 +12,12 @@ from numpy.random import Generator
 from pytensor.graph.replace import vectorize_graph
 from scipy.optimize import minimize
 
+from bandit_pp.compiled.laws import weigh_into
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import ModelError
-from bandit_pp.families import tabulation
-from bandit_pp.families.base import Floats
-from bandit_pp.families.declared import Declared
-from bandit_pp.families.graph import double_precision
-from bandit_pp.kernels.belief import weigh_into
+from bandit_pp.families.declared import tabulation
+from bandit_pp.families.declared.family import Declared
+from bandit_pp.families.declared.graph import double_precision
 from bandit_pp.logs.samples import Sample
 
 CHAINS = 4

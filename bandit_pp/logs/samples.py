@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Family, Floats
+from bandit_pp.families.base import Family
 from bandit_pp.logs.reading import locate
 
 

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
 
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Floats
 from bandit_pp.plots.canvas import FAINT, INK, MOST_LABELS, axes, colour, legend, short
 from bandit_pp.problem import Bandit
 from bandit_pp.summaries.reading import require

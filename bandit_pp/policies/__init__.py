@@ -1,7 +1,7 @@
 """Policies. Each is a frozen record of settings with compiled ``choose`` and ``observe`` rules."""
 
-from bandit_pp.kernels.ledger import fund, payable
-from bandit_pp.kernels.random import normal, uniform
+from bandit_pp.budgets.ledger import fund, payable
+from bandit_pp.compiled.random import normal, uniform
 from bandit_pp.policies.agrawal import Agrawal
 from bandit_pp.policies.base import Policy
 from bandit_pp.policies.block_ucb import BlockUCB

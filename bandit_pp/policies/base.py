@@ -10,15 +10,16 @@ from typing import Any, ClassVar
 import numpy as np
 from numba.core.errors import NumbaError
 
+from bandit_pp.compiled.compiler import foreign
+from bandit_pp.compiled.fingerprints import fingerprint
+from bandit_pp.compiled.random import Stream
+from bandit_pp.compiled.structs import zeros
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family
-from bandit_pp.kernels import indices, spending
-from bandit_pp.kernels.belief import Belief
-from bandit_pp.kernels.compiler import foreign
-from bandit_pp.kernels.fingerprints import fingerprint
-from bandit_pp.kernels.random import Stream
-from bandit_pp.kernels.state import State
-from bandit_pp.kernels.structs import zeros
+from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.learner import independent
+from bandit_pp.policies import indices, spending
+from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
 Rules = tuple[Callable[[State], int], Callable[[State, int, float], None] | None]
@@ -111,6 +112,7 @@ class Policy:
                 raise Unsupported(f"{self.name} cannot play arm {name!r}: {error}.") from None
         budgeted, arms = setting.budget is not None, len(beliefs)
         state = State(
+            learner=independent(beliefs, self.needs),
             arms=beliefs,
             usable=setting.usable,
             reach=setting.reach,

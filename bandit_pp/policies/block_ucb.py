@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bandit_pp.kernels import random
-from bandit_pp.kernels.blocks import next_in_block, plan_block, repeat_block
-from bandit_pp.kernels.compiler import inline, internal
-from bandit_pp.kernels.indices import Score
-from bandit_pp.kernels.simplex import factorise, reduced_cost, solve
-from bandit_pp.kernels.state import State
-from bandit_pp.kernels.thresholds import solve_on_estimates
+from bandit_pp.budgets.simplex import factorise, reduced_cost, solve
+from bandit_pp.compiled import random
+from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.learners.belief import optimistic_mean
 from bandit_pp.policies.base import Rules, UpperBoundPolicy
+from bandit_pp.policies.block_rules import next_in_block, plan_block, repeat_block
+from bandit_pp.policies.indices import Score
 from bandit_pp.policies.kl_ucb import upper_bound
+from bandit_pp.policies.state import State
+from bandit_pp.policies.thresholds import solve_on_estimates
 from bandit_pp.problem import Setting
 
 _PROMISE = 0  # A slot: the most that inflating each arm could add to the value.
@@ -43,7 +44,7 @@ def _plan(state: State) -> None:
     lp, promise, level = state.program, state.memory[_PROMISE], np.log(state.round)
     value = solve_on_estimates(state)
     for arm in state.usable:
-        state.scores[arm], promise[arm] = state.arms[arm].upper(level), np.inf
+        state.scores[arm], promise[arm] = optimistic_mean(state.arms[arm], level), np.inf
     _lower_promises(state, 0.0)
     best, last, gain = -1, -1, 0.0
     while True:  # Solve for the most promising arm, until no promise beats the best gain.
@@ -70,7 +71,10 @@ def _plan_from_list(state: State) -> None:
     lp, bonus, level = state.program, state.memory[_PROMISE], np.log(state.round)
     for arm in state.usable:
         belief = state.arms[arm]
-        lp.scores[arm], bonus[arm] = belief.estimate, belief.upper(level) - belief.estimate
+        lp.scores[arm], bonus[arm] = (
+            belief.estimate,
+            optimistic_mean(belief, level) - belief.estimate,
+        )
     best, top, ties, last = 0, -np.inf, 0, lp.arms - 1
     for vertex in range(len(state.bases)):
         value = gain = 0.0

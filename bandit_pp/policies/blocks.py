@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 
 from bandit_pp import validation
+from bandit_pp.budgets.budget import Name
+from bandit_pp.budgets.ledger import fund
+from bandit_pp.budgets.simplex import solve
+from bandit_pp.compiled.compiler import kernel
 from bandit_pp.display import Printable
 from bandit_pp.errors import InfeasibleBudget, InputError
-from bandit_pp.kernels import state as steps
-from bandit_pp.kernels.blocks import next_in_block, plan_block
-from bandit_pp.kernels.compiler import kernel
-from bandit_pp.kernels.ledger import fund
-from bandit_pp.kernels.simplex import solve
-from bandit_pp.kernels.state import State
+from bandit_pp.policies import state as steps
+from bandit_pp.policies.block_rules import next_in_block, plan_block
 from bandit_pp.policies.block_ucb import BlockUCB
 from bandit_pp.policies.oracle import Oracle
+from bandit_pp.policies.state import State
 from bandit_pp.problem import Bandit, Budget, Setting
-from bandit_pp.problem.budget import Name
 
 LONGEST_SHOWN = 1_000_000
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.kernels import random
-from bandit_pp.kernels.blocks import next_in_block, plan_block
-from bandit_pp.kernels.compiler import inline, internal
-from bandit_pp.kernels.ledger import fund
-from bandit_pp.kernels.simplex import plays, share
-from bandit_pp.kernels.spending import take_best
-from bandit_pp.kernels.state import FORCED, MIX, SAVING, State
-from bandit_pp.kernels.thresholds import solve_on_estimates
+from bandit_pp.budgets.ledger import fund
+from bandit_pp.budgets.simplex import plays, share
+from bandit_pp.compiled import random
+from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.policies.base import Policy, Rules
+from bandit_pp.policies.block_rules import next_in_block, plan_block
+from bandit_pp.policies.spending import take_best
+from bandit_pp.policies.state import FORCED, MIX, SAVING, State
+from bandit_pp.policies.thresholds import solve_on_estimates
 from bandit_pp.problem import Setting
 
 

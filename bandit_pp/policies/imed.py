@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bandit_pp.kernels.belief import fill
-from bandit_pp.kernels.compiler import internal
-from bandit_pp.kernels.indices import Choose
-from bandit_pp.kernels.simplex import in_mix, solve
-from bandit_pp.kernels.spending import follow, pursue, take_best
-from bandit_pp.kernels.state import State
-from bandit_pp.kernels.thresholds import SHARE, THRESHOLD, find_thresholds
+from bandit_pp.budgets.simplex import in_mix, solve
+from bandit_pp.compiled.arrays import fill
+from bandit_pp.compiled.compiler import internal
+from bandit_pp.learners.belief import evidence_against
 from bandit_pp.policies.base import Policy, Rules
+from bandit_pp.policies.indices import Choose
+from bandit_pp.policies.spending import follow, pursue, take_best
+from bandit_pp.policies.state import State
+from bandit_pp.policies.thresholds import SHARE, THRESHOLD, find_thresholds
 from bandit_pp.problem import Setting
 
 
@@ -40,7 +41,7 @@ def _chooser(budgeted: bool) -> Choose:
             if share > 0.0:
                 state.scores[arm] = -np.log(belief.asked / share)
             else:
-                evidence = belief.divergence(state.memory[THRESHOLD, arm])
+                evidence = evidence_against(belief, state.memory[THRESHOLD, arm])
                 state.scores[arm] = -evidence - np.log(belief.asked)
         arm = take_best(state)
         if budgeted:

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from bandit_pp.compiled.compiler import foreign, inline
 from bandit_pp.errors import InputError
-from bandit_pp.kernels import indices
-from bandit_pp.kernels.compiler import foreign, inline
-from bandit_pp.kernels.spending import number
-from bandit_pp.kernels.state import State
+from bandit_pp.policies import indices
 from bandit_pp.policies.base import Policy, Rules, compile_user_code
+from bandit_pp.policies.spending import number
+from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
 _ARGUMENTS = {

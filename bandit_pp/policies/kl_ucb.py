@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.kernels.compiler import inline
-from bandit_pp.kernels.indices import Score
-from bandit_pp.kernels.state import State
+from bandit_pp.compiled.compiler import inline
+from bandit_pp.learners.belief import optimistic_mean
 from bandit_pp.policies.base import UpperBoundPolicy
+from bandit_pp.policies.indices import Score
+from bandit_pp.policies.state import State
 
 
 @inline
@@ -17,7 +18,7 @@ def upper_bound(state: State, arm: int, t: float, log_t: float) -> float:
     level, extra = log_t, state.settings[0]
     if extra > 0.0 and log_t > 1.0:
         level += extra * np.log(log_t)
-    return state.arms[arm].upper(level)
+    return optimistic_mean(state.arms[arm], level)
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.kernels.compiler import inline, internal
-from bandit_pp.kernels.simplex import in_mix, solve
-from bandit_pp.kernels.spending import follow, is_neglected, take_best
-from bandit_pp.kernels.state import EXPLORING, State
-from bandit_pp.kernels.thresholds import solve_on_estimates
+from bandit_pp.budgets.simplex import in_mix, solve
+from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.learners.belief import optimistic_mean
 from bandit_pp.policies.base import Policy, Rules
+from bandit_pp.policies.spending import follow, is_neglected, take_best
+from bandit_pp.policies.state import EXPLORING, State
+from bandit_pp.policies.thresholds import solve_on_estimates
 from bandit_pp.problem import Setting
 
 
@@ -18,7 +19,7 @@ from bandit_pp.problem import Setting
 def _challenge(state: State) -> tuple[int, float]:
     """The arm whose turn it is, and its upper bound."""
     arm = state.usable[state.round % len(state.usable)]
-    return arm, state.arms[arm].upper(np.log(state.round))
+    return arm, optimistic_mean(state.arms[arm], np.log(state.round))
 
 
 @internal

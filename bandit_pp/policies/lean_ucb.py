@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.kernels.compiler import inline
-from bandit_pp.kernels.indices import Score
-from bandit_pp.kernels.state import State
+from bandit_pp.compiled.compiler import inline
+from bandit_pp.learners.belief import optimistic_mean
 from bandit_pp.policies.base import UpperBoundPolicy
+from bandit_pp.policies.indices import Score
+from bandit_pp.policies.state import State
 
 
 @inline
 def _score(state: State, arm: int, t: float, log_t: float) -> float:
     belief, caution, foresight = state.arms[arm], state.settings[0], state.settings[1]
     stakes = caution * state.reach[arm] * (t + foresight) / belief.asked
-    return belief.upper(np.log(stakes)) if stakes > 1.0 else belief.estimate
+    return optimistic_mean(belief, np.log(stakes)) if stakes > 1.0 else belief.estimate
 
 
 @dataclass(frozen=True)

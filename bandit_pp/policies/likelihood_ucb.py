@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bandit_pp.compiled.compiler import inline
 from bandit_pp.errors import Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.families.finite import Finite
-from bandit_pp.kernels.belief import Belief
-from bandit_pp.kernels.compiler import inline
-from bandit_pp.kernels.indices import Score
-from bandit_pp.kernels.state import State
+from bandit_pp.learners.belief import Belief
 from bandit_pp.policies.base import UpperBoundPolicy
+from bandit_pp.policies.indices import Score
+from bandit_pp.policies.state import State
 
 _LOG_3 = float(np.log(3.0))
 

@@ -8,14 +8,15 @@ import numpy as np
 import xarray as xr
 
 from bandit_pp import validation
+from bandit_pp.compiled.compiler import inline
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Family, Floats, Parameters, spell
-from bandit_pp.kernels import indices
-from bandit_pp.kernels.belief import Belief
-from bandit_pp.kernels.compiler import inline
-from bandit_pp.kernels.state import State
+from bandit_pp.families.base import Family, Parameters, spell
+from bandit_pp.learners.belief import Belief
+from bandit_pp.policies import indices
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.policies.likelihood_ucb import require_candidates
+from bandit_pp.policies.state import State
 from bandit_pp.problem import Bandit, Setting
 
 

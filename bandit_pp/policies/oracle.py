@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
+from bandit_pp.compiled.compiler import inline
 from bandit_pp.errors import Unsupported
 from bandit_pp.families.base import Family, make_belief
-from bandit_pp.kernels import indices
-from bandit_pp.kernels.belief import Belief
-from bandit_pp.kernels.compiler import inline
-from bandit_pp.kernels.state import State
+from bandit_pp.learners.belief import Belief
+from bandit_pp.policies import indices
 from bandit_pp.policies.base import Policy, Rules
+from bandit_pp.policies.state import State
 from bandit_pp.problem import Bandit, Setting
 
 

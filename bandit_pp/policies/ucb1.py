@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
+from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.errors import Unsupported
 from bandit_pp.families.base import Family
-from bandit_pp.kernels import indices
-from bandit_pp.kernels.belief import Belief
-from bandit_pp.kernels.compiler import inline, internal
-from bandit_pp.kernels.state import State
+from bandit_pp.learners.belief import Belief
+from bandit_pp.policies import indices
 from bandit_pp.policies.base import Policy, Rules
+from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
 _MEAN, _WIDTH = 0, 1

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bandit_pp.budgets.budget import Budget, Name
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Arm, Floats
-from bandit_pp.problem.budget import Budget, Name
+from bandit_pp.families.base import Arm
 from bandit_pp.problem.setting import Setting, named
 
 if TYPE_CHECKING:

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from bandit_pp.budgets import simplex
+from bandit_pp.budgets.budget import Budget, Name
+from bandit_pp.budgets.funding import LONGEST_TOUR, Funding, Ints, Shortfall, plan_funding
+from bandit_pp.budgets.ledger import VAULT, Ledger
+from bandit_pp.budgets.units import in_units
+from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InfeasibleBudget, InputError
-from bandit_pp.families.base import Family, Floats
-from bandit_pp.kernels import simplex
-from bandit_pp.kernels.ledger import VAULT, Ledger
-from bandit_pp.kernels.structs import zeros
-from bandit_pp.problem.budget import Budget, Name
-from bandit_pp.problem.funding import LONGEST_TOUR, Funding, Ints, Shortfall, plan_funding
-from bandit_pp.problem.units import in_units
+from bandit_pp.families.base import Family
 
 MOST_ARMS = 20_000
 # With several resources, a mix that spent everything would often find none of its arms payable.

@@ -6,12 +6,12 @@ from typing import Any
 
 import xarray as xr
 
+from bandit_pp.budgets.budget import Name
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.finite import Finite
 from bandit_pp.inference.results import Fit
 from bandit_pp.policies import KLUCB, BlockUCB, Policy, Thompson, recommended
 from bandit_pp.problem import Bandit
-from bandit_pp.problem.budget import Name
 from bandit_pp.simulation.lock_on import lock_on_times
 from bandit_pp.simulation.study import simulate
 from bandit_pp.theory.bound import Bound

@@ -12,18 +12,19 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bandit_pp import validation
+from bandit_pp.compiled.control import Control
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.execution import Plan, execute, provenance
 from bandit_pp.execution.plan import Arrays, Part
-from bandit_pp.families.base import Arm, Family, Floats
+from bandit_pp.families.base import Arm, Family
 from bandit_pp.families.finite import Finite
-from bandit_pp.kernels import loop
-from bandit_pp.kernels.belief import Belief
-from bandit_pp.kernels.candidates import Candidates
-from bandit_pp.kernels.control import Control
-from bandit_pp.kernels.state import State
+from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.candidates import Candidates
 from bandit_pp.policies import Oracle, Policy, recommended
+from bandit_pp.policies.state import State
 from bandit_pp.problem.bandit import Bandit, require_bandit
+from bandit_pp.simulation import loop
 from bandit_pp.theory.allocation import survey_one
 
 _LOCK_ON = ("lock_on_time", "lock_on_round", "ville_bound")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bandit_pp.families.base import Floats
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.summaries.reading import require
 
 _QUANTILES = {"median": 0.5, "90%": 0.9, "99%": 0.99}

@@ -15,9 +15,9 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from bandit_pp.budgets import gaps, simplex
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable, figure
-from bandit_pp.families.base import Floats
-from bandit_pp.kernels import gaps, simplex
 from bandit_pp.problem.bandit import Bandit, require_bandit
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from bandit_pp.budgets import gaps
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import ModelError
 from bandit_pp.execution.threads import progress_bar
-from bandit_pp.families.base import Family, Floats, Parameters
-from bandit_pp.kernels import gaps
+from bandit_pp.families.base import Family, Parameters
 from bandit_pp.theory.allocation import survey
 from bandit_pp.theory.bound import constant_terms
 

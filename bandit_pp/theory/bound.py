@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bandit_pp.budgets import gaps as geometry
+from bandit_pp.budgets import simplex
+from bandit_pp.budgets.budget import Name
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable, figure
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Floats
 from bandit_pp.families.results import Estimate, Infimum
-from bandit_pp.kernels import gaps as geometry
-from bandit_pp.kernels import simplex
 from bandit_pp.problem.bandit import Bandit, require_bandit
-from bandit_pp.problem.budget import Name
 from bandit_pp.theory.allocation import Allocation, allocation_of, solver_shares, survey_one
 from bandit_pp.theory.divergence import infima
 

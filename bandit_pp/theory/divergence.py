@@ -10,7 +10,7 @@ from typing import Any
 from bandit_pp import validation
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import EPSILON, Arm, Family
-from bandit_pp.families.closed_form import Case, ClosedForm
+from bandit_pp.families.builtin.closed_form import Case, ClosedForm
 from bandit_pp.families.finite import Finite, unrestricted
 from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum, computed
 

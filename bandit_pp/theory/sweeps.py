@@ -12,13 +12,14 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bandit_pp import validation
+from bandit_pp.compiled.control import Control
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
 from bandit_pp.execution import Plan, execute, provenance
 from bandit_pp.execution.plan import Arrays, Part
-from bandit_pp.families.base import EPSILON, Arm, Floats
-from bandit_pp.families.closed_form import ClosedForm
+from bandit_pp.families.base import EPSILON, Arm
+from bandit_pp.families.builtin.closed_form import ClosedForm
 from bandit_pp.families.finite import Finite
-from bandit_pp.kernels.control import Control
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.theory import batch
 

@@ -12,14 +12,14 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
 from bandit_pp import validation
+from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.execution import on_threads
-from bandit_pp.families.base import Arm, Floats
+from bandit_pp.families.base import Arm
+from bandit_pp.families.builtin.gaussian import Process
 from bandit_pp.families.finite import Finite, candidates_of
-from bandit_pp.families.gaussian import Process
 from bandit_pp.families.results import Estimate
-from bandit_pp.kernels import lock_on
-from bandit_pp.kernels.structs import zeros
+from bandit_pp.learners import lock_on
 from bandit_pp.theory.divergence import chernoff_power, require_arm
 
 LONGEST_SIMULATION = 1e11

@@ -1,0 +1,52 @@
+"""A live agent's steps. Its history of events is its whole state: replaying them restores it."""
+
+from bandit_pp.budgets.ledger import payable
+from bandit_pp.compiled.compiler import kernel
+from bandit_pp.compiled.structs import Ints, Vector
+from bandit_pp.policies.state import State, ask, commit, decide, tell
+
+# An arm was asked for; its outcome came; it was pulled unasked; it was pulled outside the budget.
+ASKED, TOLD, UNASKED, OUTSIDE = range(4)
+
+
+@kernel
+def ask_once(state: State) -> int:
+    """Choose an arm and pay for it."""
+    return ask(state)
+
+
+@kernel
+def can_pay(state: State, arm: int) -> bool:
+    """Whether the budget allows an arm now."""
+    return payable(state.ledger, arm)
+
+
+@kernel
+def record(state: State, kind: int, arm: int, observation: float) -> None:
+    """Take in an observation."""
+    if kind == UNASKED:
+        commit(state, arm)
+    elif kind == OUTSIDE:
+        state.arms[arm].asked += 1
+        state.round += 1
+    tell(state, arm, observation)
+
+
+@kernel
+def replay(state: State, kinds: Ints, arms: Ints, values: Vector, counts: Ints) -> int:
+    """Go through recorded events. Return how often the policy would now ask for another arm."""
+    differences = 0
+    for event in range(len(kinds)):
+        if kinds[event] == ASKED:
+            differences += decide(state) != arms[event]
+            commit(state, arms[event])
+        else:
+            for _ in range(counts[event]):
+                record(state, kinds[event], arms[event], values[event])
+    return differences
+
+
+@kernel
+def consider(state: State) -> int:
+    """Choose an arm without paying for it."""
+    return decide(state)

@@ -1,0 +1,125 @@
+"""How a strict budget pays for every arm that the allocation program can use.
+
+Usually some arm saves each resource, and needs only resources that others can save first. Failing
+that, resources only circulate: the reserve must pay for a tour of all the arms, and a policy may
+make only those pulls after which it could resume the tour.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandit_pp.budgets.units import Units
+
+Ints = NDArray[np.int64]
+LONGEST_TOUR = 10_000
+_MOST_TRIES = 50_000
+
+
+@dataclass(frozen=True)
+class Funding:
+    """Savers, or a tour; see :class:`~bandit_pp.budgets.ledger.Ledger`."""
+
+    savers: Ints
+    tour: Ints
+    needs: Ints
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """An arm that cannot be paid for, and a reserve in units that would do, if one is known."""
+
+    arm: int
+    reserve: tuple[int, ...] | None
+
+
+def plan_funding(units: Units, usable: Ints) -> Funding | Shortfall:
+    """Find how to pay for each usable arm."""
+    net = units.net[usable]
+    growing, savers = np.zeros(net.shape[1], bool), []
+    while True:
+        free = np.asarray((net[:, ~growing] <= 0).all(axis=1))
+        offers = np.where(free[:, None], net, 0)
+        fresh = np.flatnonzero(~growing & (offers.min(axis=0) < 0))
+        if not len(fresh):
+            break
+        savers += [(resource, usable[offers[:, resource].argmin()]) for resource in fresh]
+        growing[fresh] = True
+    rows = np.array(savers[::-1], np.int64).reshape(-1, 2)
+    if free.all():
+        return Funding(rows, usable[:0], net[:0])
+    culprit = int(usable[np.flatnonzero(~free)[0]])
+    counts = _tour_counts(net, units.scaled[usable])
+    if counts is None:
+        return Shortfall(culprit, None)
+    exact = net.astype(object)
+    tour = _order(exact, units.size, counts, (0,) * len(growing), strict=False)
+    assert tour is not None
+    enough = _needs(exact[tour])[0]
+    if (enough > np.array(units.reserve, object)).any():
+        tour = _order(exact, units.size, counts, units.reserve, strict=True)
+        if tour is None:
+            return Shortfall(culprit, tuple(enough))
+    return Funding(rows, usable[tour], _needs(exact[tour]).astype(np.int64))
+
+
+def _tour_counts(net: Ints, scaled: NDArray[np.float64]) -> Ints | None:
+    """The fewest pulls, at least one of each arm, that save every resource that can be saved."""
+    from scipy.optimize import Bounds, LinearConstraint, linprog, milp
+
+    ones = np.ones(len(net))
+    mixes = [linprog(column, scaled.T, 0 * scaled[0], ones[None], [1]) for column in scaled.T]
+    margin = np.array([1e-3 * mix.fun if mix.success and mix.fun < -1e-9 else 0.0 for mix in mixes])
+    limits = [
+        LinearConstraint(1e3 * scaled.T, ub=1e3 * margin),
+        LinearConstraint(ones, ub=LONGEST_TOUR + len(net)),
+    ]
+    found = milp(
+        ones, constraints=limits, integrality=ones, bounds=Bounds(1), options={"node_limit": 20_000}
+    )
+    if found.x is None:
+        return None
+    counts = np.rint(found.x).astype(np.int64)
+    return counts if (counts.astype(object) @ net.astype(object) <= 0).all() else None
+
+
+def _order(
+    net: NDArray[np.object_],
+    size: NDArray[np.float64],
+    counts: Ints,
+    reserve: Sequence[int],
+    strict: bool,
+) -> list[int] | None:
+    """Order the pulls to keep the scarcest resource high. If strict, backtrack from overdrafts."""
+    left, balance = counts.copy(), np.array(reserve, object)
+    tour: list[int] = []
+    dead_ends: set[bytes] = set()
+    for _ in range(_MOST_TRIES + int(counts.sum())):
+        if not left.any():
+            return tour
+        arms = np.flatnonzero(left)
+        lowest = ((balance - net[arms]).astype(float) / size).min(axis=1)
+        for arm in arms[np.argsort(-lowest, kind="stable")][: (lowest >= 0).sum() if strict else 1]:
+            left[arm] -= 1
+            if left.tobytes() not in dead_ends:
+                tour.append(arm)
+                balance = balance - net[arm]
+                break
+            left[arm] += 1
+        else:
+            if not tour:
+                return None
+            dead_ends.add(left.tobytes())
+            left[arm := tour.pop()] += 1
+            balance = balance + net[arm]
+    return None
+
+
+def _needs(steps: NDArray[np.object_]) -> NDArray[np.object_]:
+    """The least balance from which each position of a cycle can go on for ever."""
+    needs = np.zeros(steps.shape, object)
+    for position in [*range(len(steps))][::-1] * 2:
+        needs[position] = np.maximum(steps[position] + needs[(position + 1) % len(steps)], 0)
+    return needs

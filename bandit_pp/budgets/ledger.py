@@ -1,0 +1,109 @@
+"""Exact budget accounting in whole units, and how to save up for an arm.
+
+A balance is ``vault * VAULT + balance`` units, so that it cannot overflow at any horizon.
+"""
+
+import numpy as np
+
+from bandit_pp.compiled.compiler import inline, internal, kernel
+from bandit_pp.compiled.structs import IntMatrix, Ints, Struct, Vector
+
+VAULT = 2**60
+LARGEST_COST = 2**50  # In units. Whenever the vault is in use, the balance alone covers any cost.
+
+
+class Ledger(Struct):
+    """A budget's balance. Arrays run over resources unless they say otherwise."""
+
+    strict: int
+    net: IntMatrix  # (arm, resource): cost less the rate.
+    scale: Vector  # Turns units into the allocation program's net costs.
+    capital: float  # What a mix tries to keep in hand, on that scale.
+    parked: Vector  # Surplus that a mix does not see yet, on that scale.
+    reserve: IntMatrix  # The opening balance, and the opening vault.
+    balance: Ints
+    vault: Ints
+    lowest: Vector
+    savers: IntMatrix  # Rows of (resource, arm that builds it up). A saver needs later rows only.
+    tour: Ints  # Where savers cannot pay for every arm: a self-financing cycle that does.
+    needs: IntMatrix  # (position, resource): the least balance from which the tour can go on.
+    position: int
+
+
+@inline
+def holding(ledger: Ledger, resource: int) -> float:
+    """The balance of a resource, in units."""
+    return ledger.vault[resource] * float(VAULT) + ledger.balance[resource]
+
+
+@inline
+def reopen(ledger: Ledger) -> None:
+    """Go back to the reserve."""
+    for resource in range(len(ledger.balance)):
+        ledger.balance[resource] = ledger.reserve[0, resource]
+        ledger.vault[resource] = ledger.reserve[1, resource]
+        ledger.lowest[resource], ledger.parked[resource] = np.inf, 0.0
+    ledger.position = 0
+
+
+@inline
+def charge(ledger: Ledger, arm: int) -> None:
+    """Receive one round's resources and pay for ``arm``."""
+    for resource in range(len(ledger.balance)):
+        balance = ledger.balance[resource] - ledger.net[arm, resource]
+        vault = ledger.vault[resource]
+        if vault != 0 or abs(balance) > 4 * VAULT:
+            if balance > 4 * VAULT or (vault < 0 and balance > -VAULT):
+                balance, vault = balance - VAULT, vault + 1
+            elif balance < -4 * VAULT or (vault > 0 and balance < VAULT):
+                balance, vault = balance + VAULT, vault - 1
+            ledger.vault[resource] = vault
+        ledger.balance[resource] = balance
+        ledger.lowest[resource] = min(ledger.lowest[resource], holding(ledger, resource))
+
+
+@inline
+def covers(ledger: Ledger, arm: int) -> bool:
+    """Whether the balance and this round's resources cover ``arm``."""
+    enough = True
+    for resource in range(len(ledger.balance)):
+        enough &= ledger.net[arm, resource] <= ledger.balance[resource]
+    return enough
+
+
+@internal
+def _tour_position(ledger: Ledger, arm: int) -> int:
+    """The next position at which the tour could resume after ``arm`` (or now, for -1)."""
+    for step in range(len(ledger.tour)):
+        position = (ledger.position + step) % len(ledger.tour)
+        enough = True
+        for resource in range(len(ledger.balance)):
+            spent = ledger.net[arm, resource] if arm >= 0 else 0
+            enough &= ledger.balance[resource] - spent >= ledger.needs[position, resource]
+        if enough:
+            return position
+    return -1
+
+
+@inline
+def payable(ledger: Ledger, arm: int) -> bool:
+    """Whether the budget rule allows ``arm`` now, and pulling it leads to no dead end."""
+    if not ledger.strict:
+        return True
+    return covers(ledger, arm) and (len(ledger.tour) == 0 or _tour_position(ledger, arm) >= 0)
+
+
+@kernel
+def fund(ledger: Ledger, arm: int) -> int:
+    """Return ``arm`` if it is payable, and otherwise an arm that saves up for it."""
+    if payable(ledger, arm):
+        return arm
+    if len(ledger.tour):
+        position = _tour_position(ledger, -1)
+        ledger.position = position + 1
+        return ledger.tour[position]
+    for row in range(len(ledger.savers)):
+        resource = ledger.savers[row, 0]
+        if ledger.net[arm, resource] > ledger.balance[resource]:
+            arm = ledger.savers[row, 1]
+    return arm

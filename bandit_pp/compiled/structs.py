@@ -1,0 +1,214 @@
+"""Mutable records that Python and compiled code share by pointer.
+
+A subclass of :class:`Struct` lists its fields as annotations: numbers, arrays, other structs,
+lists of structs, and methods. A method is a slot that holds the address of a compiled function.
+So one compiled loop serves every policy and family, users' own included, and a call costs about
+as much as a virtual call in C++. Python owns the memory; compiled code only borrows it.
+"""
+
+import functools
+import typing
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Annotated, Any, ClassVar
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
+from numba.core.typing.templates import AttributeTemplate, ConcreteTemplate, infer_getattr
+from numba.extending import NativeValue, models, register_model, unbox
+from numba.np.arrayobj import populate_array
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Vector = Annotated[NDArray[np.float64], "f8", 1]
+Matrix = Annotated[NDArray[np.float64], "f8", 2]
+Cube = Annotated[NDArray[np.float64], "f8", 3]
+Ints = Annotated[NDArray[np.int64], "i8", 1]
+IntMatrix = Annotated[NDArray[np.int64], "i8", 2]
+IntCube = Annotated[NDArray[np.int64], "i8", 3]
+
+_WORD = ir.IntType(64)
+_PADDING = 16  # Words on each side of a buffer, so that no two threads write to one cache line.
+_SCALARS = {int: types.int64, float: types.float64, np.uint64: types.uint64, type(None): types.none}
+_LAYOUTS: dict[str, dict[str, tuple[int, Any]]] = {}
+
+
+def zeros(*shape: int, dtype: Any = np.float64) -> NDArray[Any]:
+    """Allocate working memory for one thread."""
+    size = 1
+    for length in shape:
+        size *= length
+    return np.zeros(size + 2 * _PADDING, dtype)[_PADDING : _PADDING + size].reshape(shape)
+
+
+class _Pointer(types.Type):
+    """The numba type of a struct."""
+
+
+register_model(_Pointer)(models.OpaqueModel)
+
+
+def _numba_type(hint: Any, owner: _Pointer) -> Any:
+    origin, args = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return types.Array(numba.from_dtype(np.dtype(args[1])), args[2], "C")
+    if origin is list:
+        return types.Array(args[0]._numba_type_, 1, "C")
+    if origin is Callable:
+        result = _numba_type(type(None) if args[1] is None else args[1], owner)
+        return result(owner, *(_numba_type(arg, owner) for arg in args[0]))
+    return _SCALARS.get(hint) or hint._numba_type_
+
+
+class Struct:
+    """Base of all shared records. Fields start at zero or empty. An unset method that returns
+    nothing does nothing.
+    """
+
+    _numba_type_: ClassVar[Any]
+    _size: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        cls._numba_type_ = _Pointer(cls.__name__)
+        layout = _LAYOUTS[cls.__name__] = {}
+        offset = 0
+        for name, hint in typing.get_type_hints(cls, include_extras=True).items():
+            if name.startswith("_"):
+                continue
+            kind = _numba_type(hint, cls._numba_type_)
+            layout[name] = offset, kind
+            setattr(cls, name, _field(name, offset, kind))
+            offset += 1 + getattr(kind, "ndim", 0)
+            if _is_method(kind):
+                lower_builtin(f"{cls.__name__}.{name}", _Pointer, types.VarArg(types.Any))(
+                    functools.partial(_call, name)
+                )
+        cls._size = offset
+
+    def __init__(self, **fields: Any) -> None:
+        self._words = zeros(self._size, dtype=np.int64)
+        self._address = self._words.__array_interface__["data"][0]
+        self._held: dict[str, Any] = {}
+        for name, value in fields.items():
+            getattr(type(self), name).fset(self, value)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("A struct holds addresses, so it cannot be copied or pickled.")
+
+
+def _is_method(kind: Any) -> bool:
+    return hasattr(kind, "return_type")
+
+
+@functools.lru_cache(maxsize=1024)
+def _entry(function: Any, signature: Any) -> int:
+    function.compile(signature)
+    result = function.overloads[signature.args]
+    if result.signature != signature:
+        raise TypeError(f"{function.__name__} has the type {result.signature}, not {signature}.")
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+def _field(name: str, offset: int, kind: Any) -> property:
+    if isinstance(kind, types.Number):
+        dtype = np.dtype(kind.name)
+
+        def set_number(self: Struct, value: Any) -> None:
+            self._words.view(dtype)[offset] = value
+
+        return property(lambda self: self._words.view(dtype)[offset].item(), set_number)
+
+    def hold(self: Struct, value: Any) -> None:
+        if isinstance(kind, types.Array):
+            if isinstance(kind.dtype, _Pointer):
+                data = np.array([item._address for item in value], dtype=np.int64)
+            else:
+                data = value = np.ascontiguousarray(value, dtype=kind.dtype.name)
+            self._held[name + " data"] = data
+            words = data.__array_interface__["data"][0], *data.shape
+            self._words[offset : offset + 1 + kind.ndim] = words
+        elif value is not None:
+            self._words[offset] = _entry(value, kind) if _is_method(kind) else value._address
+        self._held[name] = value
+
+    return property(lambda self: self._held.get(name), hold)
+
+
+@unbox(_Pointer)
+def _unbox(kind: _Pointer, obj: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(obj, "_address")
+    pointer = c.pyapi.long_as_voidptr(address)
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+@infer_getattr
+class _Attributes(AttributeTemplate):
+    key = _Pointer
+
+    def generic_resolve(self, owner: _Pointer, name: str) -> Any:
+        _, kind = _LAYOUTS[owner.name].get(name, (0, None))
+        if not _is_method(kind):
+            return kind
+        method = kind.replace(args=kind.args[1:], recvr=owner)
+        members = {"key": f"{owner.name}.{name}", "cases": [method]}
+        return types.BoundFunction(type("Method", (ConcreteTemplate,), members), owner)
+
+
+def _slot(builder: Any, base: Any, offset: int, stored: Any) -> Any:
+    word = builder.gep(builder.bitcast(base, _WORD.as_pointer()), [_WORD(offset)], inbounds=True)
+    return builder.bitcast(word, stored.as_pointer())
+
+
+def _fixed(builder: Any, slot: Any) -> Any:
+    """Load a word that only Python sets, so that LLVM may keep it in a register."""
+    value = builder.load(slot)
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+@lower_getattr_generic(_Pointer)
+def _get(context: Any, builder: Any, owner: _Pointer, base: Any, name: str) -> Any:
+    offset, kind = _LAYOUTS[owner.name][name]
+    if not isinstance(kind, types.Array):
+        slot = _slot(builder, base, offset, context.get_value_type(kind))
+        return _fixed(builder, slot) if isinstance(kind, _Pointer) else builder.load(slot)
+    view = context.make_array(kind)(context, builder)
+    data = _fixed(builder, _slot(builder, base, offset, view.data.type))
+    shape = [_fixed(builder, _slot(builder, base, offset + 1 + k, _WORD)) for k in range(kind.ndim)]
+    strides = [_WORD(8)]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    populate_array(view, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None)
+    return view._getvalue()
+
+
+@lower_setattr_generic(_Pointer)
+def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    offset, kind = _LAYOUTS[signature.args[0].name][name]
+    if not isinstance(kind, types.Number):
+        raise TypeError(f"Write into {name}; it cannot be replaced.")
+    value = context.cast(builder, args[1], signature.args[1], kind)
+    builder.store(value, _slot(builder, args[0], offset, value.type))
+
+
+def _call(name: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    offset, kind = _LAYOUTS[signature.args[0].name][name]
+    convention = context.call_conv
+    stored = convention.get_function_type(kind.return_type, kind.args).as_pointer()
+    target = _fixed(builder, _slot(builder, args[0], offset, stored))
+    optional = kind.return_type == types.none
+    if not optional:
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, target)):
+            message = f"{name}() is not available here. List it in the policy's `needs`."
+            convention.return_user_exc(builder, ValueError, (message,))
+    with builder.if_then(cgutils.is_not_null(builder, target)) if optional else nullcontext():
+        status, result = convention.call_function(
+            builder, target, kind.return_type, kind.args, args
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+    return context.get_dummy_value() if optional else result

@@ -1,0 +1,1 @@
+"""The built-in families: a PyMC model each, and optional accelerators."""

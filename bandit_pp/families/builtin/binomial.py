@@ -1,0 +1,151 @@
+"""Successes out of a known number of trials."""
+
+import math
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandit_pp import validation
+from bandit_pp.compiled import random
+from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.laws import Laws
+from bandit_pp.compiled.structs import Floats, zeros
+from bandit_pp.errors import InputError
+from bandit_pp.families.base import Parameters
+from bandit_pp.families.builtin.closed_form import Case, OneParameter, means_and_targets
+from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.exponential import excess
+
+
+@inline
+def _kl(mean: float, other: float, gap: float, trials: float) -> float:
+    return excess(mean, other, gap) + excess(trials - mean, trials - other, -gap)
+
+
+@internal
+def _learn_posterior(belief: Belief, successes: float) -> None:
+    shapes = 1.0 + belief.total, 1.0 + belief.pulls * belief.shape - belief.total
+    for i in range(2):
+        belief.memory[i], belief.memory[2 + i] = shapes[i], random.gamma_constant(shapes[i])
+
+
+@inline
+def _draw(belief: Belief, stream: random.Stream) -> float:
+    memory = belief.memory
+    first = random.prepared_gamma(stream, memory[0], memory[2])
+    return belief.shape * first / (first + random.prepared_gamma(stream, memory[1], memory[3]))
+
+
+@internal
+def _flip(laws: Laws, member: int) -> float:
+    return 1.0 * (random.uniform(laws.stream) < laws.rows[member, 1])
+
+
+@internal
+def _sample(laws: Laws, member: int) -> float:
+    return random.binomial(laws.stream, int(laws.rows[member, 0]), laws.rows[member, 1])
+
+
+@internal
+def _log_density(laws: Laws, member: int, x: float) -> float:
+    row = laws.rows[member]
+    trials = row[0]
+    value = (x * row[2] if x > 0 else 0.0) + ((trials - x) * row[3] if x < trials else 0.0)
+    if 0 < x < trials:
+        value += row[4] - math.lgamma(x + 1) - math.lgamma(trials - x + 1)
+    return value
+
+
+class Binomial(OneParameter):
+    """Successes in ``n`` trials with chance ``p`` each. ``n`` must be known; ``p`` is uniform.
+
+    >>> bp.families.Binomial(n=5).at(p=0.3).mean
+    1.5
+    """
+
+    parameters: tuple[str, ...] = ("n", "p")
+    kernels = _sample, _log_density
+    divergence, posterior_draw = _kl, _draw
+
+    def __init__(self, n: int | None = None, p: float | None = None) -> None:
+        if n is None:
+            raise InputError("Binomial needs its number of trials. Write Binomial(n=...).")
+        super().__init__(n=n, p=p)
+        self.shape = self.top = float(self.known["n"])
+        self.variance_terms = 1.0, -1.0 / self.shape
+
+    @staticmethod
+    def declare(n: int) -> None:
+        import pymc as pm
+
+        pm.Binomial("reward", n=n, p=pm.Beta("p", alpha=1, beta=1))
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        return {name: value for name, value in self.known.items() if name == "n"}
+
+    def check(self, name: str, value: Any) -> Any:
+        if name == "n":
+            return validation.count(name, value, 1, 10**9)
+        return validation.number(name, value, 0, 1)
+
+    def log_affinity(self, parameters: Parameters, other: Parameters, power: float) -> float:
+        p, q = parameters["p"], other["p"]
+        shared = p ** (1 - power) * q**power + (1 - p) ** (1 - power) * (1 - q) ** power
+        return self.shape * math.log(shared) if shared else -math.inf
+
+    @classmethod
+    def convex_program(cls, cases: Sequence[Case]) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        trials = np.array([family.shape for family, *_ in cases])
+        p, target = means_and_targets(cases) / trials
+        q = cp.Variable(len(cases))
+        return cp.multiply(trials, cp.rel_entr(p, q) + cp.rel_entr(1 - p, 1 - q)), [q >= target]
+
+    def learner(self, needs: Collection[str]) -> Belief:
+        belief = super().learner(needs)
+        if "draw" in needs:
+            belief.learn, belief.memory = _learn_posterior, zeros(4)  # type: ignore[assignment]
+        return belief
+
+    def row(self, parameters: Parameters) -> Sequence[float]:
+        p = parameters["p"]
+        rest = float(1 - Decimal(repr(p)))  # As typed, so that mirrored candidates tie exactly.
+        logs = [math.log(chance) if chance else -math.inf for chance in (p, rest)]
+        return self.shape, p, *logs, math.lgamma(self.shape + 1)
+
+    def impossible(self, observations: Floats) -> NDArray[np.bool_]:
+        return observations != np.clip(np.rint(observations), 0, self.shape)
+
+    @property
+    def support(self) -> str:
+        return "0 or 1" if self.shape == 1 else f"a whole number from 0 to {self.shape:.0f}"
+
+    @property
+    def reward_range(self) -> float:
+        return self.shape
+
+
+class Bernoulli(Binomial):
+    """A reward of 1 with chance ``p``, and otherwise 0. The prior on ``p`` is uniform.
+
+    >>> bp.families.Bernoulli().at(p=0.3).mean
+    0.3
+    """
+
+    parameters = ("p",)
+    kernels = _flip, _log_density
+    top, variance_terms = 1.0, (1.0, -1.0)
+
+    def __init__(self, p: float | None = None) -> None:
+        OneParameter.__init__(self, p=p)
+
+    @staticmethod
+    def declare() -> None:  # type: ignore[override]
+        import pymc as pm
+
+        pm.Bernoulli("reward", p=pm.Beta("p", alpha=1, beta=1))

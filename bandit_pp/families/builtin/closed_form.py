@@ -1,0 +1,87 @@
+"""Shared parts of the independent built-in families, whose formulas also work on batches."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from bandit_pp.compiled.structs import Floats
+from bandit_pp.families.base import EPSILON, Arm, Family, Parameters, make_belief
+from bandit_pp.families.results import UNREACHABLE, Infimum
+from bandit_pp.learners import exponential
+from bandit_pp.learners.belief import Belief
+
+Case = tuple[Any, Parameters, float]  # A family, a member, and the gap to close.
+
+
+class ClosedForm(Family):
+    """A family whose ``mean``, ``mean_error`` and ``infima`` take one member or a batch."""
+
+    def closest(self, parameters: Parameters, gap: float) -> Parameters:
+        """The member at which a finite K is reached."""
+        raise NotImplementedError
+
+    @classmethod
+    def convex_program(cls, cases: Sequence[Case]) -> tuple[Any, list[Any]]:
+        """State finite infima for cvxpy, free of units: one divergence each, and constraints."""
+        raise NotImplementedError
+
+    def means(self, batch: Parameters, size: int) -> tuple[Floats, Floats]:
+        return np.broadcast_to(self.mean(batch), size), np.broadcast_to(
+            self.mean_error(batch), size
+        )
+
+    def infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
+        value = float(self.infima(parameters, np.array([gap]), np.array([slack]))[0])
+        if value == np.inf:
+            return UNREACHABLE
+        return Infimum(value, Arm(self, self.closest(parameters, gap)), "closed form")
+
+
+class OneParameter(ClosedForm):
+    """An exponential family with one parameter, which is proportional to the mean."""
+
+    divergence: Any  # Compiled ``kl(mean, other, gap, shape)``.
+    posterior_draw: Any
+    variance_terms: tuple[float, float]
+    shape = 1.0  # The mean over the parameter.
+    top = np.inf
+
+    def mean(self, parameters: Parameters) -> Any:
+        return self.shape * parameters[self.parameters[-1]]
+
+    def _divergences(self, means: Any, others: Any, gaps: Any) -> Floats:
+        arrays = [np.array(a, float, ndmin=1) for a in np.broadcast_arrays(means, others, gaps)]
+        out = np.empty(len(arrays[0]))
+        exponential.elementwise(type(self).divergence)(*arrays, self.shape, out)
+        return out
+
+    def kl(self, parameters: Parameters, other: Parameters) -> float:
+        name = self.parameters[-1]
+        gap = self.shape * (other[name] - parameters[name])
+        return float(self._divergences(self.mean(parameters), self.mean(other), gap)[0])
+
+    def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
+        means = self.mean(batch)
+        reachable = (means + gaps + slack < self.top * (1 - EPSILON)) & bool(self.unknown)
+        return np.where(reachable, self._divergences(means, means + gaps, gaps), np.inf)
+
+    def closest(self, parameters: Parameters, gap: float) -> Parameters:
+        name = self.parameters[-1]
+        return {**parameters, name: parameters[name] + gap / self.shape}
+
+    def learner(self, needs: Collection[str]) -> Belief:
+        kl = type(self).divergence
+        methods = {
+            "upper": exponential.upper_of(kl),
+            "divergence": exponential.divergence_of(kl),
+            "draw": type(self).posterior_draw,
+        }
+        table = [*self.variance_terms, self.top]
+        return make_belief(Belief, needs, methods, shape=self.shape, table=table)
+
+
+def means_and_targets(cases: Sequence[Case]) -> tuple[Floats, Floats]:
+    """Each case's mean, and the mean that it must reach."""
+    means = np.array([family.mean(parameters) for family, parameters, _ in cases])
+    return means, means + [gap for *_, gap in cases]

@@ -1,0 +1,152 @@
+r"""Normal rewards, with a known or an unknown variance.
+
+With :math:`\sigma` unknown and :math:`n` observations, the confidence bound at level :math:`\ell`
+is :math:`\bar x + s \sqrt{e^{2\ell/(n-2)} - 1}`, where :math:`s^2` is divided by :math:`n`
+(Burnetas, Kanavetas and Katehakis 2017). Without the "- 2", regret grows like a square root. The
+flat prior on :math:`\sigma` gives the posterior the same :math:`n - 2` degrees of freedom.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from bandit_pp import validation
+from bandit_pp.compiled import random
+from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.laws import Laws
+from bandit_pp.compiled.structs import Floats
+from bandit_pp.families.base import Parameters, make_belief
+from bandit_pp.families.builtin.closed_form import Case, ClosedForm
+from bandit_pp.families.builtin.gaussian import Process
+from bandit_pp.learners.belief import Belief, is_constant
+
+
+@internal
+def _sample(laws: Laws, member: int) -> float:
+    return laws.rows[member, 0] + laws.rows[member, 1] * random.normal(laws.stream)
+
+
+@internal
+def _log_density(laws: Laws, member: int, x: float) -> float:
+    row = laws.rows[member]
+    return row[2] - 0.5 * ((x - row[0]) / row[1]) ** 2
+
+
+@internal
+def _upper(belief: Belief, level: float) -> float:
+    return belief.mean + belief.shape * np.sqrt(2.0 * level / belief.pulls)
+
+
+@internal
+def _divergence(belief: Belief, mean: float) -> float:
+    return 0.5 * belief.pulls * (max(mean - belief.mean, 0.0) / belief.shape) ** 2
+
+
+@internal
+def _draw(belief: Belief, stream: random.Stream) -> float:
+    return belief.mean + belief.shape / np.sqrt(belief.pulls) * random.normal(stream)
+
+
+@inline
+def _spread(belief: Belief) -> float:
+    """The sample's standard deviation. A spread of 0 would end the arm's exploration for good."""
+    if not is_constant(belief):
+        return np.sqrt(belief.squares / belief.pulls)
+    return belief.stand_in or abs(belief.mean) or 1.0
+
+
+@internal
+def _wide_upper(belief: Belief, level: float) -> float:
+    return belief.mean + _spread(belief) * np.sqrt(np.expm1(2.0 * level / (belief.pulls - 2)))
+
+
+@internal
+def _wide_divergence(belief: Belief, mean: float) -> float:
+    return (
+        0.5 * (belief.pulls - 2) * np.log1p((max(mean - belief.mean, 0.0) / _spread(belief)) ** 2)
+    )
+
+
+@internal
+def _wide_draw(belief: Belief, stream: random.Stream) -> float:
+    chi_square = 2.0 * random.gamma(stream, 0.5 * (belief.pulls - 2))
+    return belief.mean + _spread(belief) * random.normal(stream) / np.sqrt(chi_square)
+
+
+class Normal(ClosedForm):
+    """Normal rewards with mean ``mu`` and standard deviation ``sigma``. Both priors are flat.
+
+    >>> bp.families.Normal(sigma=1).at(mu=3)
+    Normal(sigma=1).at(mu=3)
+    """
+
+    parameters = ("mu", "sigma")
+    kernels = _sample, _log_density
+
+    def __init__(self, mu: float | None = None, sigma: float | None = None) -> None:
+        super().__init__(mu=mu, sigma=sigma)
+
+    @staticmethod
+    def declare() -> None:
+        import pymc as pm
+
+        pm.Normal("reward", mu=pm.Flat("mu"), sigma=pm.HalfFlat("sigma"))
+
+    def check(self, name: str, value: Any) -> Any:
+        return validation.number(name, value, 0 if name == "sigma" else -math.inf, closed=False)
+
+    def process(self, parameters: Parameters) -> Process:
+        """The member as white noise."""
+        return Process(parameters["mu"], (), (), parameters["sigma"])
+
+    def mean(self, parameters: Parameters) -> Any:
+        return parameters["mu"]
+
+    def kl(self, parameters: Parameters, other: Parameters) -> float:
+        return self.process(parameters).kl(self.process(other))
+
+    def log_affinity(self, parameters: Parameters, other: Parameters, power: float) -> float:
+        return self.process(parameters).log_affinity(self.process(other), power)
+
+    def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
+        squared = (gaps / batch["sigma"]) ** 2
+        if "mu" in self.known:
+            return np.full_like(squared, np.inf)
+        return (squared if "sigma" in self.known else np.log1p(squared)) / 2
+
+    def closest(self, parameters: Parameters, gap: float) -> Parameters:
+        sigma = math.hypot(parameters["sigma"], 0 if "sigma" in self.known else gap)
+        return {"mu": parameters["mu"] + gap, "sigma": sigma}
+
+    @classmethod
+    def convex_program(cls, cases: Sequence[Case]) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        gaps = np.array([gap / parameters["sigma"] for _, parameters, gap in cases])
+        fixed = np.array([float("sigma" in family.known) for family, *_ in cases])
+        # The true sigma, and the shift of the mean, both over the rival's sigma.
+        ratio, shift = cp.Variable(len(cases)), cp.Variable(len(cases))
+        divergences = (cp.square(ratio) + cp.square(shift) - 1) / 2 - cp.log(ratio)
+        return divergences, [shift >= cp.multiply(gaps, ratio), cp.multiply(fixed, ratio) == fixed]
+
+    def row(self, parameters: Parameters) -> Sequence[float]:
+        sigma = parameters["sigma"]
+        return parameters["mu"], sigma, -math.log(sigma * math.sqrt(2 * math.pi))
+
+    def belief(self, needs: Collection[str]) -> Belief:
+        if "mu" in self.known:  # Only the mean matters to a policy.
+            return self.belief_among([{"sigma": 1.0} | self.known], needs)
+        return super().belief(needs)
+
+    def learner(self, needs: Collection[str]) -> Belief:
+        if "sigma" in self.known:
+            methods = {"upper": _upper, "divergence": _divergence, "draw": _draw}
+            return make_belief(Belief, needs, methods, shape=self.known["sigma"])
+        methods = {"upper": _wide_upper, "divergence": _wide_divergence, "draw": _wide_draw}
+        return make_belief(Belief, needs, methods, first_pulls=3)
+
+    @property
+    def reward_range(self) -> float | None:
+        return 2 * self.known["sigma"] if "sigma" in self.known else None

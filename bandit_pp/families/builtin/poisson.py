@@ -1,0 +1,83 @@
+"""Counts."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bandit_pp import validation
+from bandit_pp.compiled import random
+from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.laws import Laws
+from bandit_pp.compiled.structs import Floats
+from bandit_pp.families.base import Parameters
+from bandit_pp.families.builtin.closed_form import Case, OneParameter, means_and_targets
+from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.exponential import excess
+
+
+@inline
+def _kl(mean: float, other: float, gap: float, shape: float) -> float:
+    return excess(mean, other, gap)
+
+
+@internal
+def _draw(belief: Belief, stream: random.Stream) -> float:
+    return random.gamma(stream, 1.0 + belief.total) / belief.pulls
+
+
+@internal
+def _sample(laws: Laws, member: int) -> float:
+    return random.poisson(laws.stream, laws.rows[member, 0])
+
+
+@internal
+def _log_density(laws: Laws, member: int, x: float) -> float:
+    row = laws.rows[member]
+    return (x * row[1] - math.lgamma(x + 1) if x > 0 else 0.0) - row[0]
+
+
+class Poisson(OneParameter):
+    """Poisson counts with mean ``mu``, whose prior is flat.
+
+    >>> bp.families.Poisson().at(mu=4.5).mean
+    4.5
+    """
+
+    parameters = ("mu",)
+    kernels = _sample, _log_density
+    divergence, posterior_draw, variance_terms = _kl, _draw, (1.0, 0.0)
+    support = "a whole number of at least 0"
+
+    def __init__(self, mu: float | None = None) -> None:
+        super().__init__(mu=mu)
+
+    @staticmethod
+    def declare() -> None:
+        import pymc as pm
+
+        pm.Poisson("reward", mu=pm.HalfFlat("mu"))
+
+    def check(self, name: str, value: Any) -> Any:
+        return validation.number(name, value, 0, 1e12)
+
+    def log_affinity(self, parameters: Parameters, other: Parameters, power: float) -> float:
+        own, rival = parameters["mu"], other["mu"]
+        return own ** (1 - power) * rival**power - (1 - power) * own - power * rival
+
+    @classmethod
+    def convex_program(cls, cases: Sequence[Case]) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        means, targets = means_and_targets(cases)
+        ratio = cp.Variable(len(cases))  # The rival's mean over the target.
+        return cp.multiply(targets, cp.kl_div(means / targets, ratio)), [ratio >= 1]
+
+    def row(self, parameters: Parameters) -> Sequence[float]:
+        mu = parameters["mu"]
+        return mu, math.log(mu) if mu else -math.inf
+
+    def impossible(self, observations: Floats) -> NDArray[np.bool_]:
+        return observations != np.clip(np.rint(observations), 0, 1e300)

@@ -1,0 +1,1 @@
+"""Reading a PyMC model: its support, mean and divergences, and its compiled form."""

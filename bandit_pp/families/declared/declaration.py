@@ -1,0 +1,83 @@
+"""The decorator that turns a function that declares a PyMC model into a family."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from bandit_pp.compiled.fingerprints import fingerprint
+from bandit_pp.errors import InputError, ModelError
+from bandit_pp.families.base import Arm, Family
+
+if TYPE_CHECKING:
+    from bandit_pp.families.declared.program import Program
+
+
+class Declaration:
+    """A declared model. Call it with the known parameters to get a family."""
+
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        self.function, self.name, self.__doc__ = function, name, function.__doc__
+        self._programs: dict[str, Program] = {}
+
+    def __call__(self, **known: Any) -> Family:
+        from bandit_pp.families.declared.family import DeclaredIndependent
+        from bandit_pp.families.declared.process import DeclaredProcess
+
+        arguments = dict(inspect.signature(self.function).parameters)
+        kind = DeclaredProcess if arguments.pop("previous", None) else DeclaredIndependent
+        constants = {name: known.pop(name, each.default) for name, each in arguments.items()}
+        for name, value in constants.items():
+            if value is inspect.Parameter.empty:
+                raise InputError(f"{self.name} needs {name}. Write {self.name}({name}=...).")
+        return kind(self, constants, **known)
+
+    def at(self, **truth: Any) -> Arm:
+        """Return the arm at this truth, with every parameter unknown to the learner."""
+        return self().at(**truth)
+
+    def restricted_to(self, candidates: Any = None, /, **grid: Any) -> Family:
+        """Return the family of these candidates, with every parameter unknown to the learner."""
+        return self().restricted_to(candidates, **grid)
+
+    def program(self, constants: dict[str, Any]) -> "Program":
+        """The functions generated from the model, made once for each set of constants."""
+        from bandit_pp.families.declared.graph import Graph
+        from bandit_pp.families.declared.program import Program
+
+        key = fingerprint(self.function) + fingerprint(constants)
+        if key not in self._programs:
+            self._programs[key] = Program(Graph(self.function, self.name, constants))
+        return self._programs[key]
+
+    def __reduce__(self) -> Any:
+        return Declaration, (self.function, self.name)
+
+    def __repr__(self) -> str:
+        return f"<declared family {self.name}: call it with the known parameters>"
+
+
+declaration_of = functools.cache(Declaration)
+
+
+def family(function: Callable[..., Any]) -> Declaration:
+    """Declare an arm family as a PyMC model.
+
+    ``reward`` is the observation. Every other free variable is a parameter, whose prior gives
+    its domain. ``pm.Deterministic("mean", ...)`` is optional and saves a quadrature. A function
+    with a ``previous`` argument declares one step of a dependent process.
+
+    >>> import pymc as pm
+    >>> @bp.family
+    ... def lifetime():
+    ...     shape = pm.Gamma("shape", alpha=4, beta=2)
+    ...     scale = pm.HalfNormal("scale", sigma=3)
+    ...     pm.Weibull("reward", alpha=shape, beta=scale)
+    >>> round(lifetime(shape=1).at(scale=2).mean, 9)
+    2.0
+    """
+    if not inspect.isfunction(function):
+        raise ModelError(
+            f"bp.family got {function!r}. Put it above a function that declares a model."
+        )
+    return Declaration(function, function.__name__)

@@ -1,0 +1,148 @@
+"""Read a family's PyMC model: its parameters, its reward, and the graphs between them."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import ancestors
+
+from bandit_pp.compiled.translate import PLAIN_MODE
+from bandit_pp.errors import ModelError
+
+
+def double_precision() -> Any:
+    """Keep literals such as 1.5 from becoming single-precision constants."""
+    return pytensor.config.change_flags(cast_policy="numpy+floatX", floatX="float64")
+
+
+def build_model(declare: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    """Run a declaring function inside a fresh model."""
+    arguments = dict(arguments)
+    if "previous" in inspect.signature(declare).parameters:
+        arguments.setdefault("previous", pt.dscalar("previous"))
+    with double_precision(), warnings.catch_warnings(), pm.Model(model=None) as model:
+        warnings.filterwarnings("ignore", "No safe default transform")  # A reward needs none.
+        returned = declare(**arguments)
+    return returned if isinstance(returned, pm.Model) else model
+
+
+class Graph:
+    """A checked model, with a plain input variable in place of each parameter."""
+
+    def __init__(
+        self, declare: Callable[..., Any], name: str, constants: Mapping[str, Any]
+    ) -> None:
+        self.name, self.declare = name, declare
+        argument = inspect.signature(declare).parameters.get("previous")
+        self.previous = None if argument is None else pt.dscalar("previous")
+        self.start = (
+            0.0
+            if argument is None or argument.default in (None, argument.empty)
+            else argument.default
+        )
+        self.model = build_model(
+            declare, {**constants, **({"previous": self.previous} if argument else {})}
+        )
+        variables = {rv.name: rv for rv in self.model.free_RVs}
+        self._check(variables)
+        self._reward = variables.pop("reward")
+        self._first = variables.pop("first", None) if argument else None
+        self.variables = variables
+        self.discrete = _is_discrete(self._reward)
+        self.shapes = {name: _shape(rv) for name, rv in variables.items()}
+        self.inputs = {
+            name: pt.tensor(name, dtype=rv.dtype, shape=rv.type.shape)
+            for name, rv in variables.items()
+        }
+        for other in (*variables.values(), *self.model.potentials):
+            if {self._reward, self._first, self.previous} & set(ancestors([other])):
+                raise ModelError(
+                    f"In {name}, {other.name!r} depends on the observations. Every variable but "
+                    "'reward' is a parameter; put the whole likelihood in 'reward', with "
+                    "pm.CustomDist if need be."
+                )
+
+    def _check(self, variables: Mapping[str, Any]) -> None:
+        if observed := [rv.name for rv in self.model.observed_RVs]:
+            raise ModelError(
+                f"In {self.name}, {observed[0]!r} is observed. A family holds no data: remove "
+                "observed=..., and give data to bp.fit."
+            )
+        if "reward" not in variables:
+            raise ModelError(
+                f"{self.name} has no random variable named 'reward', only {list(variables)}. Name "
+                "the observation 'reward'; for a transformed variable, use pm.CustomDist."
+            )
+        for name in ("reward", "first"):
+            if name in variables and variables[name].ndim:
+                raise ModelError(
+                    f"In {self.name}, {name!r} is a vector of shape {_shape(variables[name])}. "
+                    "A pull gives one number: declare a scalar reward."
+                )
+
+    def has_parents(self, name: str) -> bool:
+        """Whether a parameter's prior depends on other parameters."""
+        return len(set(self.variables.values()) & set(ancestors([self.variables[name]]))) > 1
+
+    def cut(self, output: Any, keep: str = "") -> Any:
+        """Copy a graph with inputs in place of the parameters, but for the one to keep."""
+        swap = {rv: self.inputs[name] for name, rv in self.variables.items() if name != keep}
+        return clone_replace([output], swap)[0]
+
+    def observation(self, first: bool = False) -> Any:
+        """The random variable of one observation, given the parameters."""
+        if not first:
+            return self.cut(self._reward)
+        if self._first is not None:
+            return self.cut(self._first)
+        return clone_replace(
+            [self.cut(self._reward)],
+            {self.previous: pt.constant(float(self.start), dtype="float64")},
+        )[0]
+
+    def deterministic(self, name: str) -> Any:
+        """A named quantity that the model computes, or None."""
+        found = [each for each in self.model.deterministics if each.name == name]
+        if found and (found[0].ndim or {self._reward, self._first} & set(ancestors(found))):
+            raise ModelError(
+                f"In {self.name}, {name!r} must be one number that is free of 'reward'."
+            )
+        return self.cut(found[0]) if found else None
+
+    def derive(self, kind: str, variable: Any, value: Any) -> Any:
+        """The variable's ``logp`` or ``logcdf`` at a value."""
+        with double_precision(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return getattr(pm, kind)(variable, value, warn_rvs=False)
+
+    def log_prior(self, name: str) -> Any:
+        """One parameter's log prior density, given the others."""
+        return self.derive("logp", self.cut(self.variables[name], name), self.inputs[name]).sum()
+
+    def transform(self, name: str) -> tuple[Any, list[Any]]:
+        """A parameter's map to the real line, or None, and the arguments that it takes."""
+        variable = self.variables[name]
+        return self.model.rvs_to_transforms[variable], self.cut(variable, name).owner.inputs
+
+
+def _is_discrete(variable: Any) -> bool:
+    """PyMC gives some truncated, censored and mixed laws on whole numbers a float type."""
+    op, kind = variable.owner.op, type(variable.owner.op).__name__
+    if hasattr(op, "base_rv_op"):
+        return "float" not in getattr(op.base_rv_op, "dtype", variable.dtype)
+    parts = {"CensoredRV": variable.owner.inputs[:1], "MixtureRV": variable.owner.inputs[2:]}
+    if "float" in variable.dtype and kind in parts:
+        return all(map(_is_discrete, parts[kind]))
+    return "float" not in variable.dtype
+
+
+def _shape(variable: Any) -> tuple[int, ...]:
+    if None not in variable.type.shape:
+        return variable.type.shape
+    return np.shape(pm.draw(variable, mode=PLAIN_MODE))

@@ -1,1 +1,0 @@
-"""Compiled code. Kernels trust their input and know nothing of names or xarray."""

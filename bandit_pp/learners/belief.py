@@ -1,0 +1,73 @@
+"""What has been learnt about one arm."""
+
+from collections.abc import Callable
+
+from bandit_pp.compiled.arrays import fill
+from bandit_pp.compiled.compiler import inline
+from bandit_pp.compiled.random import Stream
+from bandit_pp.compiled.structs import Struct, Vector
+
+
+class Belief(Struct):
+    """What has been learnt about one arm. Its family fills in the methods."""
+
+    pulls: int  # Observations so far.
+    asked: int  # Pulls so far, with those whose outcome is still to come.
+    asked_at: int  # The round of the last pull.
+    total: float
+    mean: float  # The sample mean.
+    squares: float  # The sum of squared deviations from it.
+    estimate: float  # The family's estimate of the arm's mean.
+    stand_in: float  # While all its observations are equal, the spread that other arms suggest.
+    first_pulls: int  # Observations that the methods below need.
+    allowance: float  # The factor by which policies widen a level when a spread is estimated too.
+    failure: int  # Why it raised an error, as a key of ``learner.FAILURES``.
+    shape: float  # A constant of the family, such as a known sigma.
+    table: Vector  # More constants.
+    memory: Vector  # Zero at the start of a run.
+
+    reset: Callable[[], None]
+    learn: Callable[[float], None]
+    refresh: Callable[[], None]  # Set where ``learn`` leaves the estimate to be computed later.
+    upper: Callable[[float], float]  # The largest mean within this log-likelihood of the best.
+    divergence: Callable[[float], float]  # The log-likelihood given up to reach this mean.
+    draw: Callable[[Stream], float]  # A mean from the posterior.
+
+
+@inline
+def forget(belief: Belief) -> None:
+    """Return a belief to its state before any observation."""
+    belief.pulls = belief.asked = belief.asked_at = 0
+    belief.total = belief.mean = belief.squares = belief.estimate = belief.stand_in = 0.0
+    belief.allowance, belief.failure = 1.0, 0
+    fill(belief.memory, 0.0)
+    belief.reset()
+
+
+@inline
+def update(belief: Belief, observation: float) -> None:
+    """Add an observation to a belief."""
+    before = belief.mean if belief.pulls else observation
+    belief.pulls += 1
+    belief.total += observation
+    belief.mean = belief.estimate = belief.total / belief.pulls
+    belief.squares += (observation - before) * (observation - belief.mean)
+    belief.learn(observation)
+
+
+@inline
+def is_constant(belief: Belief) -> bool:
+    """Whether all observations are equal, up to rounding."""
+    return belief.squares <= (1e-15 * belief.total) ** 2
+
+
+@inline
+def optimistic_mean(belief: Belief, level: float) -> float:
+    """The upper bound that policies use: that at the level times the belief's allowance."""
+    return belief.upper(level * belief.allowance)
+
+
+@inline
+def evidence_against(belief: Belief, mean: float) -> float:
+    """The inverse of :func:`optimistic_mean`."""
+    return belief.divergence(mean) / belief.allowance

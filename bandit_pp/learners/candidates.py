@@ -1,0 +1,144 @@
+"""The exact likelihood of a finite set of candidates, for independent and dependent arms alike.
+
+Log-likelihoods are kept relative to the largest, beside a bound on the rounding that they have
+gathered. Two that differ by less than that bound are tied, so rounding decides no tie.
+"""
+
+import numpy as np
+
+from bandit_pp.compiled import random
+from bandit_pp.compiled.arrays import fill
+from bandit_pp.compiled.compiler import inline, internal, kernel
+from bandit_pp.compiled.laws import Laws, rewind
+from bandit_pp.compiled.random import Stream
+from bandit_pp.compiled.structs import Ints, Matrix, Vector
+from bandit_pp.learners.belief import Belief
+
+ROUNDING = 64 * 2.0**-53
+
+
+class Candidates(Belief):
+    """A belief about which of several laws an arm has."""
+
+    laws: Laws
+    means: Vector
+    log_likelihoods: Vector
+    scratch: Vector
+    cumulative: int  # 1 while ``scratch`` holds the cumulative posterior.
+    best: int  # Of tied maximisers, the one with the highest mean.
+    ties: int
+    tolerance: float
+    skipped: int  # Observations that every candidate rules out, or of infinite density.
+
+
+@internal
+def reset(belief: Candidates) -> None:
+    """Make all candidates equally likely."""
+    rewind(belief.laws)
+    fill(belief.log_likelihoods, 0.0)
+    belief.best = belief.cumulative = belief.skipped = 0
+    belief.ties = len(belief.means)
+    belief.tolerance = 0.0
+
+
+@inline
+def weigh(belief: Candidates, observation: float) -> None:
+    """Add an observation to each candidate's log-likelihood."""
+    values, fresh, laws = belief.log_likelihoods, belief.scratch, belief.laws
+    top, best, second = -np.inf, 0, -np.inf
+    belief.cumulative = 0
+    for member in range(len(values)):
+        value = values[member]
+        if value > -np.inf:
+            value += laws.log_density(member, observation)
+        value = value if value == value else -np.inf
+        fresh[member] = value
+        second = max(second, min(top, value))
+        best = member if value > top else best
+        top = max(top, value)
+    if abs(top) == np.inf:
+        belief.skipped += 1
+        return
+    belief.tolerance += ROUNDING * (1.0 + abs(top))
+    for member in range(len(values)):
+        values[member] = fresh[member] - top
+    belief.ties = 1
+    if second - top >= -belief.tolerance:
+        belief.ties = 0
+        for member in range(len(values)):
+            if values[member] >= -belief.tolerance:
+                belief.ties += 1
+                best = member if belief.means[member] > belief.means[best] else best
+    belief.best = best
+
+
+@internal
+def learn(belief: Candidates, observation: float) -> None:
+    """Update the likelihoods and the estimate."""
+    weigh(belief, observation)
+    belief.estimate = belief.means[belief.best]
+
+
+@inline
+def is_wrong(belief: Candidates, truth: int) -> bool:
+    """Whether the truth fails to be the only maximiser."""
+    return belief.best != truth or belief.ties > 1
+
+
+@inline
+def ville_bound(belief: Candidates, truth: int) -> float:
+    """The sum of the rivals' likelihood ratios, which bounds the chance of a later mistake."""
+    total, values = 0.0, belief.log_likelihoods
+    for member in range(len(values)):
+        if member != truth:
+            total += np.exp(values[member] - values[truth])
+    return min(total, 1.0)
+
+
+@internal
+def upper(belief: Candidates, level: float) -> float:
+    """The highest mean among candidates within ``level`` of the largest log-likelihood."""
+    highest, floor = belief.estimate, -level - belief.tolerance
+    for member in range(len(belief.means)):
+        if belief.log_likelihoods[member] >= floor:
+            highest = max(highest, belief.means[member])
+    return highest
+
+
+@internal
+def divergence(belief: Candidates, mean: float) -> float:
+    """The least log-likelihood given up by a candidate whose mean is above ``mean``."""
+    if belief.estimate >= mean:
+        return 0.0
+    least, bar = np.inf, mean + ROUNDING * abs(mean)
+    for member in range(len(belief.means)):
+        if belief.means[member] > bar:
+            least = min(least, -belief.log_likelihoods[member])
+    return least
+
+
+@internal
+def draw(belief: Candidates, stream: Stream) -> float:
+    """Draw a candidate's mean from the posterior of a uniform prior."""
+    if not belief.cumulative:
+        total = 0.0
+        for member in range(len(belief.means)):
+            total += np.exp(belief.log_likelihoods[member])
+            belief.scratch[member] = total
+        belief.cumulative = 1
+    return belief.means[random.pick(stream, belief.scratch)]
+
+
+@kernel
+def trace(belief: Candidates, series: Vector, relative: Matrix, best: Ints, ties: Ints) -> int:
+    """Follow a series. Return the position of an observation that cannot be weighed, or -1."""
+    reset(belief)
+    for i in range(len(series)):
+        weigh(belief, series[i])
+        if belief.skipped:
+            return i
+        best[i], ties[i] = belief.best, belief.ties
+        for member in range(len(belief.means)):
+            value = belief.log_likelihoods[member]
+            relative[i, member] = 0.0 if value >= -belief.tolerance else value
+    return -1

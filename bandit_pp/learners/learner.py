@@ -1,0 +1,96 @@
+"""What has been learnt about all arms.
+
+Policies and agents learn through one :class:`Learner`. Each arm's :class:`Belief` is a view of
+it. Independent arms keep their data apart, so their beliefs do all the work.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from bandit_pp.compiled.compiler import inline, internal, kernel
+from bandit_pp.compiled.random import Stream
+from bandit_pp.compiled.structs import Ints, Struct, Vector
+from bandit_pp.errors import ModelError
+from bandit_pp.learners.belief import Belief, forget, is_constant, update
+
+NO_LIKELIHOOD, NO_MEAN, NO_POSTERIOR = 1, 2, 3
+FAILURES = {
+    NO_LIKELIHOOD: "No member of its family was found that can give all its observations. Check "
+    "them, and that the priors allow the parameters which they need",
+    NO_MEAN: "The member that fits its observations best has no mean that can be computed. "
+    "Declare pm.Deterministic('mean', ...), or give priors under which the mean exists",
+    NO_POSTERIOR: "Its posterior cannot be computed: it is improper, or too irregular to sample. "
+    "Give proper priors that are narrower, or use a policy that needs none, such as LeanUCB",
+}
+
+
+class Learner(Struct):
+    """The beliefs about all arms."""
+
+    arms: list[Belief]
+
+    refresh: Callable[[], None]  # Brings every estimate up to date; unset if they always are.
+    draw: Callable[[Stream, Ints, Vector], None]  # Some arms' means, from one posterior draw.
+
+
+@kernel
+def refresh_each(learner: Learner) -> None:
+    """Bring every arm's estimate up to date."""
+    for belief in learner.arms:
+        belief.refresh()
+
+
+@internal
+def _draw_each(learner: Learner, stream: Stream, arms: Ints, means: Vector) -> None:
+    for arm in arms:
+        means[arm] = learner.arms[arm].draw(stream)
+
+
+def independent(beliefs: Sequence[Belief], needs: Any) -> Learner:
+    """The learner of arms that share no parameter, for a policy with these needs."""
+    lazy = any(belief.refresh for belief in beliefs) and set(needs) != {"draw"}
+    return Learner(
+        arms=beliefs,
+        refresh=refresh_each if lazy else None,
+        draw=_draw_each if "draw" in needs else None,
+    )
+
+
+@inline
+def restart(learner: Learner) -> None:
+    """Forget every observation."""
+    for belief in learner.arms:
+        forget(belief)
+
+
+@internal
+def _borrow_spread(learner: Learner, belief: Belief) -> None:
+    for other in learner.arms:
+        if other.pulls:
+            distance = abs(other.mean - belief.mean) + (other.squares / other.pulls) ** 0.5
+            belief.stand_in = max(belief.stand_in, distance)
+
+
+@inline
+def learn(learner: Learner, arm: int, observation: float) -> None:
+    """Add an observation of one arm."""
+    belief = learner.arms[arm]
+    update(belief, observation)
+    if belief.first_pulls > 1 and is_constant(belief):  # It estimates a spread, and sees none.
+        _borrow_spread(learner, belief)
+
+
+@contextlib.contextmanager
+def naming_failures(beliefs: Sequence[Belief], names: Sequence[Any]) -> Iterator[None]:
+    """Turn the bare error of a compiled belief into one that names the arm and the remedy."""
+    try:
+        yield
+    except ArithmeticError:
+        for belief, name in zip(beliefs, names, strict=True):
+            if belief.failure:
+                raise ModelError(
+                    f"Arm {name!r} cannot be learnt after {belief.pulls:,} observations. "
+                    f"{FAILURES[belief.failure]}."
+                ) from None
+        raise

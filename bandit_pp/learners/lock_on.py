@@ -1,0 +1,130 @@
+"""Lock-on times, simulated until Ville's inequality rules out a later mistake."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bandit_pp.compiled import random
+from bandit_pp.compiled.compiler import allocating, kernel
+from bandit_pp.compiled.control import Control, interrupted
+from bandit_pp.compiled.laws import Laws, rewind
+from bandit_pp.compiled.structs import Ints, Matrix, Struct, Vector
+from bandit_pp.learners.candidates import ROUNDING, Candidates, is_wrong, reset, weigh
+
+
+class Experiment(Struct):
+    """Runs of one arm. The arrays receive one entry for each run."""
+
+    source: Laws
+    belief: Candidates
+    truth: int
+    rivals: Ints  # Room for those still in the running.
+    seed: int
+    first_run: int
+    tolerance: float
+    max_steps: int
+    last_wrong: Ints
+    steps: Ints
+    bound: Vector
+
+
+@functools.lru_cache(maxsize=64)
+def lock_on_for(sample: Any, log_density: Any) -> Callable[[Experiment, Control], None]:
+    """Build the loop around one family's kernels. Ratios are kept relative to the truth."""
+
+    @kernel
+    def lock_on(trial: Experiment, control: Control) -> None:
+        source, laws, truth = trial.source, trial.belief.laws, trial.truth
+        ratios, rivals = trial.belief.log_likelihoods, trial.rivals
+        level = np.log(trial.tolerance)
+        hopeless = level - np.log(1000.0 * len(ratios))
+        for run in range(len(trial.steps)):
+            random.start(source.stream, trial.seed, trial.first_run + run, random.REWARDS, 0)
+            rewind(source)
+            rewind(laws)
+            for k in range(len(rivals)):
+                rivals[k], ratios[k] = k + (k >= truth), 0.0
+            active, step, last_wrong, rounding, retired, bound = len(rivals), 0, 0, 0.0, 0.0, 1.0
+            while step < trial.max_steps and bound >= trial.tolerance:
+                if interrupted(control, step, 0.0):
+                    return
+                step += 1
+                x = sample(source, 0)
+                own, worst, k = log_density(laws, truth, x), -np.inf, 0
+                if not abs(own) < np.inf:  # The draw was rounded onto a pole, and says nothing.
+                    continue
+                rounding += ROUNDING * (1.0 + abs(own))
+                while k < active:
+                    ratio = ratios[k] + (log_density(laws, rivals[k], x) - own)
+                    if ratio > hopeless:
+                        ratios[k], worst = ratio, ratio if ratio > worst else worst
+                        k += 1
+                    else:  # Ville's inequality covers it from here; its ratio stays in the bound.
+                        retired += np.exp(ratio) if ratio == ratio else 0.0
+                        active -= 1
+                        ratios[k], rivals[k] = ratios[active], rivals[active]
+                last_wrong = step if worst >= -rounding else last_wrong
+                if worst < level or step == trial.max_steps:
+                    bound = retired
+                    for k in range(active):
+                        bound += np.exp(ratios[k])
+            trial.last_wrong[run], trial.steps[run] = last_wrong, step
+            trial.bound[run] = min(bound, 1.0)
+            control.done += 1.0
+
+    return lock_on
+
+
+@allocating
+def log_moments(pair: Laws, power: float, seed: int, particles: int, out: Matrix) -> None:
+    """Estimate each step's increment of log E L^power by a particle filter, once for each row.
+
+    ``pair`` holds the truth, the truth again and the rival, with histories of one width.
+    """
+    width = pair.histories.shape[1]
+    cumulative = np.empty(particles)
+    for replicate in range(len(out)):
+        random.start(pair.stream, seed, replicate, random.REWARDS, 0)
+        current, moved = np.zeros((particles, 3, width)), np.empty((particles, 3, width))
+        for step in range(out.shape[1]):
+            total = 0.0
+            for i in range(particles):
+                for member in range(3):
+                    for k in range(width):
+                        pair.histories[member, k] = current[i, member, k]
+                x = pair.sample(0)
+                total += np.exp(power * (pair.log_density(2, x) - pair.log_density(1, x)))
+                cumulative[i] = total
+                for member in range(3):
+                    for k in range(width):
+                        moved[i, member, k] = pair.histories[member, k]
+            out[replicate, step] = np.log(total / particles)
+            offset, parent = random.uniform(pair.stream), 0
+            for i in range(particles):  # Systematic resampling.
+                while (
+                    parent < particles - 1
+                    and cumulative[parent] <= (i + offset) * total / particles
+                ):
+                    parent += 1
+                for member in range(3):
+                    for k in range(width):
+                        current[i, member, k] = moved[parent, member, k]
+
+
+@kernel
+def count_mistakes(trial: Experiment, runs: int, times: Ints, out: Ints, control: Control) -> None:
+    """Count the runs in which the estimate is wrong at each of the sorted times."""
+    source, belief = trial.source, trial.belief
+    for run in range(runs):
+        random.start(source.stream, trial.seed, run, random.REWARDS, 0)
+        rewind(source)
+        reset(belief)
+        for checkpoint in range(len(times)):
+            for step in range(times[checkpoint - 1] if checkpoint else 0, times[checkpoint]):
+                if interrupted(control, step, 0.0):
+                    return
+                weigh(belief, source.sample(0))
+            out[checkpoint] += is_wrong(belief, trial.truth)
+        control.done += 1.0

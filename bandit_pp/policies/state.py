@@ -1,0 +1,162 @@
+"""What a policy knows, and the two steps by which it acts and learns.
+
+The simulator and the live agent both go through :func:`ask` and :func:`tell`.
+"""
+
+from collections.abc import Callable
+
+from bandit_pp.budgets.ledger import Ledger, charge, covers, fund, payable, reopen
+from bandit_pp.budgets.simplex import Program
+from bandit_pp.compiled import random
+from bandit_pp.compiled.arrays import fill
+from bandit_pp.compiled.compiler import inline, internal, kernel
+from bandit_pp.compiled.random import Stream
+from bandit_pp.compiled.structs import IntMatrix, Ints, Matrix, Struct, Vector
+from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.learner import Learner, learn, refresh_each, restart
+
+# Why an arm was chosen.
+OPENING, BEST, MIX, SAVING, EXPLORING, FORCED = range(6)
+LONG_WAIT = 1000.0  # Rounds.
+
+
+class State(Struct):
+    """Everything that a policy may read or change."""
+
+    round: int  # Pulls so far.
+    learner: Learner
+    arms: list[Belief]  # The learner's.
+    usable: Ints  # The arms that some feasible mix can play.
+    reach: Vector  # The largest share that each arm can take.
+    bases: IntMatrix  # The program's vertices, where they are few,
+    mixes: Matrix  # and each basic arm's share in them.
+    ledger: Ledger
+    program: Program
+    stream: Stream
+    settings: Vector  # The policy's constants.
+    memory: Matrix  # (slot, arm), zero at the start of a run.
+    scores: Vector
+    reason: int
+    opening: int  # 1 until every usable arm has its first observations.
+
+    # Shared by the rules in `indices`, `spending` and `blocks`.
+    leader: int
+    rival: float
+    expiry: int
+    earmark: int
+    block: Ints  # Pulls left for each row of the basis,
+    whole_block: Ints  # out of these. The first is -1 in an inexact block.
+    block_left: int
+    block_length: int
+    counter: int
+
+    reset: Callable[[], None]
+    choose: Callable[[], int]
+    observe: Callable[[int, float], None]
+    spend: Callable[[], int]
+
+
+@kernel
+def begin(state: State, seed: int, run: int) -> None:
+    """Start a run."""
+    random.start(state.stream, seed, run, random.CHOICES, 0)
+    restart(state.learner)
+    for slot in range(len(state.memory)):
+        fill(state.memory[slot], 0.0)
+    reopen(state.ledger)
+    state.round = state.expiry = state.block_left = state.counter = 0
+    state.leader = state.earmark = -1
+    state.opening = 1
+    state.reset()
+
+
+@internal
+def _save_at_length(state: State, wanted: int, saver: int) -> int:
+    """Over a very long wait, save with the arm that pays best, and try the others sparsely."""
+    ledger, far, best = state.ledger, False, saver
+    for resource in range(len(ledger.balance)):
+        lack = ledger.net[wanted, resource] - ledger.balance[resource]
+        far |= lack > -LONG_WAIT * float(ledger.net[saver, resource]) > 0
+    if not far or len(ledger.tour):
+        return saver
+    refresh_each(state.learner)
+    for arm in state.usable:
+        belief, saves = state.arms[arm], True
+        for resource in range(len(ledger.balance)):
+            lacking = ledger.net[wanted, resource] > ledger.balance[resource]
+            saves &= ledger.net[arm, resource] <= -int(lacking)
+        if saves and belief.asked**2 < state.round:
+            return arm
+        if saves and belief.pulls and belief.estimate > state.arms[best].estimate:
+            best = arm
+    return best
+
+
+@kernel
+def open_next(state: State) -> int:
+    """Pull each arm as often as its family needs, payable arms first; -1 once that is done."""
+    waiting, rarest, ready = -1, state.usable[0], True
+    for arm in state.usable:
+        belief = state.arms[arm]
+        ready &= belief.pulls >= belief.first_pulls
+        if belief.asked < state.arms[rarest].asked:
+            rarest = arm
+        if belief.asked < belief.first_pulls:
+            if payable(state.ledger, arm):
+                return arm
+            if waiting < 0:
+                waiting = arm
+    if ready:
+        state.opening = 0
+        return -1
+    wanted = rarest if waiting < 0 else waiting  # While outcomes are late, take turns.
+    arm = fund(state.ledger, wanted)
+    if arm != wanted:
+        state.reason = SAVING
+        return _save_at_length(state, wanted, arm)
+    return arm
+
+
+@inline
+def commit(state: State, arm: int) -> None:
+    """Spend a round on ``arm``."""
+    charge(state.ledger, arm)
+    state.arms[arm].asked += 1
+    state.arms[arm].asked_at = state.round
+    state.round += 1
+
+
+@inline
+def decide(state: State) -> int:
+    """Choose the next arm, without paying for it yet."""
+    arm = -1
+    if state.opening:
+        state.reason = OPENING
+        arm = open_next(state)
+    if arm < 0:
+        state.reason = BEST
+        state.learner.refresh()
+        arm = state.choose()
+        if not 0 <= arm < len(state.arms):
+            raise ValueError("The policy chose an arm that does not exist. Return an arm's index.")
+        if state.ledger.strict and not covers(state.ledger, arm):
+            raise ValueError(
+                "The policy chose an arm that the strict budget cannot pay for. "
+                "Return fund(state.ledger, arm), or use rule='average'."
+            )
+    return arm
+
+
+@inline
+def ask(state: State) -> int:
+    """Choose the next arm and pay for it."""
+    arm = decide(state)
+    commit(state, arm)
+    return arm
+
+
+@inline
+def tell(state: State, arm: int, observation: float) -> None:
+    """Learn from an observation."""
+    learn(state.learner, arm, observation)
+    state.observe(arm, observation)

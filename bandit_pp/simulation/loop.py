@@ -1,0 +1,101 @@
+"""The simulation loop, compiled once for every policy and family."""
+
+from bandit_pp.budgets.ledger import holding
+from bandit_pp.compiled import random
+from bandit_pp.compiled.compiler import inline, kernel
+from bandit_pp.compiled.control import Control, interrupted
+from bandit_pp.compiled.laws import Laws, rewind
+from bandit_pp.compiled.structs import Cube, IntCube, Ints, Matrix, Struct, Vector
+from bandit_pp.learners.candidates import Candidates, is_wrong, reset, ville_bound, weigh
+from bandit_pp.policies.state import State, ask, begin, tell
+
+
+class Source(Laws):
+    """An arm's true law, which the policy never sees."""
+
+    ahead: float  # The next observation, drawn early so that no round waits for it.
+    pays_error: int  # 1 if the reward is minus the squared prediction error.
+    shows_reward: int  # 1 if the policy observes the reward in place of the observation.
+    truth: int  # Its index among the arm's candidates, or -1 if the arm has none.
+    tracker: Candidates  # Follows the maximum-likelihood estimate, for the lock-on time.
+    shared: int  # 1 if the tracker is the policy's own belief, which is updated anyway.
+
+
+class Study(Struct):
+    """Consecutive runs of one policy. Arrays run over run, time, and arm or resource."""
+
+    sources: list[Source]
+    seed: int
+    first_run: int
+    times: Ints
+    pulls: IntCube
+    reward: Matrix
+    balance: Cube
+    lowest: Cube
+    wrong_at_pull: Matrix
+    wrong_at_round: Matrix
+    ville: Matrix
+
+
+@inline
+def _follow_estimate(state: State, study: Study, run: int, arm: int, observation: float) -> None:
+    source = study.sources[arm]
+    if not source.shared:
+        weigh(source.tracker, observation)
+    pulls = state.arms[arm].pulls
+    if study.wrong_at_pull[run, arm] == pulls - 1:
+        study.wrong_at_round[run, arm] = state.round - 1  # It stayed wrong until this pull.
+    if is_wrong(source.tracker, source.truth):
+        study.wrong_at_pull[run, arm] = pulls
+
+
+@kernel
+def play(state: State, study: Study, control: Control) -> None:
+    """Simulate every run of a study."""
+    for run in range(len(study.reward)):
+        begin(state, study.seed, study.first_run + run)
+        for arm in range(len(study.sources)):
+            source = study.sources[arm]
+            random.start(source.stream, study.seed, study.first_run + run, random.REWARDS, arm)
+            rewind(source)
+            source.ahead = source.sample(0)
+            if source.truth >= 0:
+                reset(source.tracker)
+        total, before = 0.0, control.done
+        for checkpoint in range(len(study.times)):
+            for step in range(state.round, study.times[checkpoint]):
+                if interrupted(control, step, 1.0):
+                    return
+                arm = ask(state)
+                source = study.sources[arm]
+                observation = source.ahead
+                reward = -(source.error**2) if source.pays_error else observation
+                total += reward
+                tell(state, arm, reward if source.shows_reward else observation)
+                source.ahead = source.sample(0)
+                if source.truth >= 0:
+                    _follow_estimate(state, study, run, arm, observation)
+            study.reward[run, checkpoint] = total
+            for arm in range(len(state.arms)):
+                study.pulls[run, checkpoint, arm] = state.arms[arm].pulls
+            for resource in range(len(state.ledger.balance)):
+                study.balance[run, checkpoint, resource] = holding(state.ledger, resource)
+                study.lowest[run, checkpoint, resource] = state.ledger.lowest[resource]
+        control.done = before + state.round
+        for arm in range(len(study.sources)):
+            source = study.sources[arm]
+            if source.truth >= 0:
+                study.ville[run, arm] = ville_bound(source.tracker, source.truth)
+                if study.wrong_at_pull[run, arm] == state.arms[arm].pulls:
+                    study.wrong_at_round[run, arm] = state.round
+
+
+@kernel
+def weigh_pulls(pulls: IntCube, weights: Vector, out: Matrix) -> None:
+    """Sum over arms in one fixed order, so that no digit depends on how runs are divided."""
+    for run in range(pulls.shape[0]):
+        for checkpoint in range(pulls.shape[1]):
+            total = 0.0
+            for arm in range(len(weights)):
+                total += weights[arm] * pulls[run, checkpoint, arm]
+            out[run, checkpoint] = total
