@@ -13,7 +13,7 @@ from bandit_pp.agent import events, history
 from bandit_pp.agent.explanation import Explanation, explain
 from bandit_pp.agent.restoring import restore
 from bandit_pp.budgets.budget import Name
-from bandit_pp.budgets.ledger import VAULT
+from bandit_pp.budgets.ledger import CARRY
 from bandit_pp.errors import InfeasibleBudget, InputError
 from bandit_pp.execution.plan import provenance
 from bandit_pp.learners.candidates import Candidates
@@ -208,7 +208,7 @@ class Agent:
     def balance(self) -> dict[str, float]:
         """What is left of each resource."""
         ledger = self._state.ledger
-        held = (ledger.vault * float(VAULT) + ledger.balance) / self.setting.units.per_one
+        held = (ledger.carry * float(CARRY) + ledger.balance) / self.setting.units.per_one
         return dict(zip(self.setting.resources, held.tolist(), strict=True))
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 
 from bandit_pp.budgets.simplex import (
     CANCELLED,
-    Program,
+    Simplex,
     factorise,
     find_feasible,
     gap,
@@ -24,7 +24,7 @@ from bandit_pp.compiled.structs import Cube, Ints, Matrix, Struct, Vector
 INFEASIBLE, REGULAR, DEGENERATE = 0, 1, 2
 
 
-class Survey(Struct):
+class Solutions(Struct):
     """A batch of programs and their solutions. Each array's first axis is the batch."""
 
     net: Cube  # One matrix for all, or one for each.
@@ -41,7 +41,7 @@ class Survey(Struct):
 
 
 @internal
-def steepen(lp: Program, direction: Vector) -> bool:
+def move_prices(lp: Simplex, direction: Vector) -> bool:
     """Move to the optimal prices that value ``direction`` most; False if there is no limit."""
     for _ in range(1_000_000):
         row = -1
@@ -70,7 +70,7 @@ def steepen(lp: Program, direction: Vector) -> bool:
 
 
 @internal
-def _load(lp: Program, batch: Survey, point: int, warm: bool) -> bool:
+def _load(lp: Simplex, batch: Solutions, point: int, warm: bool) -> bool:
     if not warm or len(batch.net) > 1:
         net = batch.net[point % len(batch.net)]
         for arm in range(lp.arms):
@@ -89,7 +89,7 @@ def _load(lp: Program, batch: Survey, point: int, warm: bool) -> bool:
 
 
 @internal
-def _is_twin(lp: Program, arm: int, other: int) -> bool:
+def _is_twin(lp: Simplex, arm: int, other: int) -> bool:
     same = lp.allowed[arm] == 1
     for resource in range(len(lp.basis) - 1):
         same &= lp.columns[arm, resource] == lp.columns[other, resource]
@@ -97,7 +97,7 @@ def _is_twin(lp: Program, arm: int, other: int) -> bool:
 
 
 @internal
-def _settle_shares(lp: Program, batch: Survey, point: int) -> None:
+def _settle_shares(lp: Simplex, batch: Solutions, point: int) -> None:
     """Among optimal mixes take the thriftiest, and split evenly between interchangeable arms."""
     resources, shares = len(lp.basis) - 1, batch.shares[point]
     for column in range(len(lp.scores) - 1):
@@ -123,15 +123,15 @@ def _settle_shares(lp: Program, batch: Survey, point: int) -> None:
 
 
 @internal
-def _largest(lp: Program, column: int) -> tuple[float, float]:
-    if not steepen(lp, lp.columns[column]):
+def _largest(lp: Simplex, column: int) -> tuple[float, float]:
+    if not move_prices(lp, lp.columns[column]):
         return np.inf, 0.0
     size, error = gap(lp, column)
     return max(size, 0.0), error
 
 
 @allocating
-def survey(lp: Program, batch: Survey) -> None:
+def solve_each(lp: Simplex, batch: Solutions) -> None:
     """Solve every program in the batch. Of many optimal prices, report the lowest."""
     resources = len(lp.basis) - 1
     downward, errors = np.zeros(resources + 1), np.zeros(resources)
@@ -144,7 +144,7 @@ def survey(lp: Program, batch: Survey) -> None:
         if not warm:
             continue
         _settle_shares(lp, batch, point)
-        steepen(lp, downward)
+        move_prices(lp, downward)
         for resource in range(resources):
             size, errors[resource] = gap(lp, lp.arms + resource)
             batch.prices[point, resource] = max(size, 0.0)
@@ -159,7 +159,7 @@ def survey(lp: Program, batch: Survey) -> None:
 
 
 @allocating
-def costliest_gaps(lp: Program, batch: Survey, weights: Matrix, out: Matrix) -> None:
+def costliest_gaps(lp: Simplex, batch: Solutions, weights: Matrix, out: Matrix) -> None:
     """On degenerate programs, find the gaps at the prices that maximise their weighted sum."""
     direction = np.zeros(len(lp.basis))
     for point in range(len(batch.means)):
@@ -170,6 +170,6 @@ def costliest_gaps(lp: Program, batch: Survey, weights: Matrix, out: Matrix) -> 
             direction[k] = 0.0
             for arm in range(lp.arms):
                 direction[k] += weights[point, arm] * lp.columns[arm, k]
-        steepen(lp, direction)
+        move_prices(lp, direction)
         for arm in range(lp.arms):
             out[point, arm] = max(gap(lp, arm)[0], 0.0)

@@ -1,6 +1,6 @@
 """Exact budget accounting in whole units, and how to save up for an arm.
 
-A balance is ``vault * VAULT + balance`` units, so that it cannot overflow at any horizon.
+A balance is ``carry * CARRY + balance`` units, so that it cannot overflow at any horizon.
 """
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.structs import IntMatrix, Ints, Struct, Vector
 
-VAULT = 2**60
-LARGEST_COST = 2**50  # In units. Whenever the vault is in use, the balance alone covers any cost.
+CARRY = 2**60
+LARGEST_COST = 2**50  # In units. Whenever the carry is in use, the balance alone covers any cost.
 
 
 class Ledger(Struct):
@@ -20,9 +20,9 @@ class Ledger(Struct):
     scale: Vector  # Turns units into the allocation program's net costs.
     capital: float  # What a mix tries to keep in hand, on that scale.
     parked: Vector  # Surplus that a mix does not see yet, on that scale.
-    reserve: IntMatrix  # The opening balance, and the opening vault.
+    reserve: IntMatrix  # The opening balance, and the opening carry.
     balance: Ints
-    vault: Ints
+    carry: Ints
     lowest: Vector
     savers: IntMatrix  # Rows of (resource, arm that builds it up). A saver needs later rows only.
     tour: Ints  # Where savers cannot pay for every arm: a self-financing cycle that does.
@@ -33,7 +33,7 @@ class Ledger(Struct):
 @inline
 def holding(ledger: Ledger, resource: int) -> float:
     """The balance of a resource, in units."""
-    return ledger.vault[resource] * float(VAULT) + ledger.balance[resource]
+    return ledger.carry[resource] * float(CARRY) + ledger.balance[resource]
 
 
 @inline
@@ -41,7 +41,7 @@ def reopen(ledger: Ledger) -> None:
     """Go back to the reserve."""
     for resource in range(len(ledger.balance)):
         ledger.balance[resource] = ledger.reserve[0, resource]
-        ledger.vault[resource] = ledger.reserve[1, resource]
+        ledger.carry[resource] = ledger.reserve[1, resource]
         ledger.lowest[resource], ledger.parked[resource] = np.inf, 0.0
     ledger.position = 0
 
@@ -51,13 +51,13 @@ def charge(ledger: Ledger, arm: int) -> None:
     """Receive one round's resources and pay for ``arm``."""
     for resource in range(len(ledger.balance)):
         balance = ledger.balance[resource] - ledger.net[arm, resource]
-        vault = ledger.vault[resource]
-        if vault != 0 or abs(balance) > 4 * VAULT:
-            if balance > 4 * VAULT or (vault < 0 and balance > -VAULT):
-                balance, vault = balance - VAULT, vault + 1
-            elif balance < -4 * VAULT or (vault > 0 and balance < VAULT):
-                balance, vault = balance + VAULT, vault - 1
-            ledger.vault[resource] = vault
+        carry = ledger.carry[resource]
+        if carry != 0 or abs(balance) > 4 * CARRY:
+            if balance > 4 * CARRY or (carry < 0 and balance > -CARRY):
+                balance, carry = balance - CARRY, carry + 1
+            elif balance < -4 * CARRY or (carry > 0 and balance < CARRY):
+                balance, carry = balance + CARRY, carry - 1
+            ledger.carry[resource] = carry
         ledger.balance[resource] = balance
         ledger.lowest[resource] = min(ledger.lowest[resource], holding(ledger, resource))
 

@@ -16,7 +16,7 @@ CANCELLED = 1e-12  # A sum this much smaller than its terms is zero.
 ROUNDING = 4e-16
 
 
-class Program(Struct):
+class Simplex(Struct):
     """Columns are the arms, one slack for each resource, and an artificial arm of net cost 0."""
 
     arms: int
@@ -33,7 +33,7 @@ class Program(Struct):
     weights: Vector  # The last column expressed in the basis.
 
 
-def program(net: Matrix) -> Program:
+def new_simplex(net: Matrix) -> Simplex:
     """Set up the program for net costs of shape (arm, resource)."""
     arms, resources = net.shape
     size, rows = arms + resources + 1, resources + 1
@@ -41,7 +41,7 @@ def program(net: Matrix) -> Program:
     columns[:arms, :resources], columns[:arms, resources], columns[arms:] = net, 1, np.eye(rows)
     allowed, rank = zeros(size, dtype=np.int64), zeros(size, dtype=np.int64)
     allowed[:-1], rank[:-1], rank[-1] = 1, range(size - 1), -1
-    return Program(
+    return Simplex(
         arms=arms,
         columns=columns,
         scores=zeros(size),
@@ -62,7 +62,7 @@ def _minus(a: float, b: float) -> float:
 
 
 @internal
-def factorise(lp: Program) -> bool:
+def factorise(lp: Simplex) -> bool:
     """Invert the basis afresh, so that no error builds up over pivots. False if it is singular."""
     work, inverse, rows = lp.work, lp.inverse, len(lp.basis)
     for i in range(rows):
@@ -90,19 +90,19 @@ def factorise(lp: Program) -> bool:
 
 
 @inline
-def share(lp: Program, row: int) -> float:
+def share(lp: Simplex, row: int) -> float:
     """The value of the basic column in ``row``."""
     return lp.inverse[row, len(lp.basis) - 1]
 
 
 @inline
-def plays(lp: Program, row: int) -> bool:
+def plays(lp: Simplex, row: int) -> bool:
     """Whether ``row`` holds an arm with a positive share."""
     return lp.basis[row] < lp.arms and share(lp, row) > 0.0
 
 
 @inline
-def in_mix(lp: Program, arm: int) -> bool:
+def in_mix(lp: Simplex, arm: int) -> bool:
     """Whether an arm has a positive share."""
     found = False
     for row in range(len(lp.basis)):
@@ -111,7 +111,7 @@ def in_mix(lp: Program, arm: int) -> bool:
 
 
 @inline
-def weight(lp: Program, row: int, column: Vector) -> float:
+def weight(lp: Simplex, row: int, column: Vector) -> float:
     """One coordinate of ``column`` in the basis."""
     total = size = 0.0
     for k in range(len(column)):
@@ -122,7 +122,7 @@ def weight(lp: Program, row: int, column: Vector) -> float:
 
 
 @inline
-def price(lp: Program) -> None:
+def price(lp: Simplex) -> None:
     """Compute the dual prices. Scores are measured from a basic arm's, which saves digits."""
     basis, prices = lp.basis, lp.prices
     for i in range(len(basis)):
@@ -137,7 +137,7 @@ def price(lp: Program) -> None:
 
 
 @inline
-def reduced_cost(lp: Program, column: int) -> float:
+def reduced_cost(lp: Simplex, column: int) -> float:
     """The gap of a column at the current prices, rounding and all."""
     total = lp.origin - lp.scores[column] if column < lp.arms else 0.0
     for k in range(len(lp.prices)):
@@ -146,7 +146,7 @@ def reduced_cost(lp: Program, column: int) -> float:
 
 
 @internal
-def gap(lp: Program, column: int) -> tuple[float, float]:
+def gap(lp: Simplex, column: int) -> tuple[float, float]:
     """The gap of a column, exactly 0 for a tie, and the error within which it is known."""
     own = lp.scores[column] if column < lp.arms else lp.origin
     total, error = 0.0, lp.errors[column] + ROUNDING * abs(lp.scores[column])
@@ -161,7 +161,7 @@ def gap(lp: Program, column: int) -> tuple[float, float]:
 
 
 @inline
-def _leaving(lp: Program) -> int:
+def _leaving(lp: Simplex) -> int:
     best, least = -1, np.inf
     for i in range(len(lp.basis)):
         if lp.weights[i] > 0.0:
@@ -174,7 +174,7 @@ def _leaving(lp: Program) -> int:
 
 
 @inline
-def _entering(lp: Program, careful: bool, by_rank: bool) -> int:
+def _entering(lp: Simplex, careful: bool, by_rank: bool) -> int:
     best, least = -1, 0.0
     for column in range(len(lp.scores) - 1):
         cost = gap(lp, column)[0] if careful else reduced_cost(lp, column)
@@ -190,7 +190,7 @@ def _entering(lp: Program, careful: bool, by_rank: bool) -> int:
 
 
 @inline
-def is_optimal(lp: Program) -> bool:
+def is_optimal(lp: Simplex) -> bool:
     """A quick test that no column outside the basis has a negative gap."""
     price(lp)
     doubtful = 0
@@ -203,7 +203,7 @@ def is_optimal(lp: Program) -> bool:
 
 
 @internal
-def solve(lp: Program) -> float:
+def solve(lp: Simplex) -> float:
     """Pivot to an optimal basis and return the value. Bland's rule takes over from a cycle."""
     careful = False
     for step in range(1_000_000):
@@ -220,7 +220,7 @@ def solve(lp: Program) -> float:
 
 
 @kernel
-def find_feasible(lp: Program) -> bool:
+def find_feasible(lp: Simplex) -> bool:
     """Find a feasible basis among the allowed columns, if there is one. Overwrites the scores."""
     artificial = len(lp.scores) - 1
     for i in range(len(lp.basis)):
@@ -245,7 +245,7 @@ def find_feasible(lp: Program) -> bool:
 
 
 @kernel
-def largest_shares(lp: Program, reach: Vector) -> None:
+def largest_shares(lp: Simplex, reach: Vector) -> None:
     """From a feasible basis, find the largest share of each arm whose reach is not yet 1."""
     for arm in range(lp.arms):
         if reach[arm] == 1.0:
@@ -259,7 +259,7 @@ def largest_shares(lp: Program, reach: Vector) -> None:
 
 
 @kernel
-def basic_values(lp: Program, bases: IntMatrix, out: Matrix) -> None:
+def basic_values(lp: Simplex, bases: IntMatrix, out: Matrix) -> None:
     """Solve for the shares of each basis. A singular one gives NaN."""
     for k in range(len(bases)):
         for i in range(len(lp.basis)):

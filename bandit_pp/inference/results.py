@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable, figure
 from bandit_pp.problem import Bandit
-from bandit_pp.theory.allocation import survey
+from bandit_pp.theory.allocation import solve_programs
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,7 +42,9 @@ class Fit(Printable):
         return np.nanquantile(draws, levels, axis=0, method="inverted_cdf")
 
     def _best(self, means: Floats) -> tuple[float, Floats]:
-        solved = survey(self.bandit.setting.units.scaled[None], means[None], 0 * means[None])
+        solved = solve_programs(
+            self.bandit.setting.units.scaled[None], means[None], 0 * means[None]
+        )
         return float(solved.value[0]), solved.shares[0]
 
     @property

@@ -125,7 +125,7 @@ class Policy:
             block=zeros(len(setting.resources) + 1, dtype=np.int64),
             reset=spending.shuffle_program if budgeted else None,
             spend=spending.spend if budgeted else spending.take_best,
-            **({"program": setting.program()} if budgeted else {}),
+            **({"program": setting.simplex()} if budgeted else {}),
         )
         try:
             state.choose, state.observe = self.rules(setting)  # type: ignore[assignment]

@@ -6,7 +6,7 @@ The simulator and the live agent both go through :func:`ask` and :func:`tell`.
 from collections.abc import Callable
 
 from bandit_pp.budgets.ledger import Ledger, charge, covers, fund, payable, reopen
-from bandit_pp.budgets.simplex import Program
+from bandit_pp.budgets.simplex import Simplex
 from bandit_pp.compiled import random
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal, kernel
@@ -31,7 +31,7 @@ class State(Struct):
     bases: IntMatrix  # The program's vertices, where they are few,
     mixes: Matrix  # and each basic arm's share in them.
     ledger: Ledger
-    program: Program
+    program: Simplex
     stream: Stream
     settings: Vector  # The policy's constants.
     memory: Matrix  # (slot, arm), zero at the start of a run.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bandit_pp.budgets.gaps import steepen
+from bandit_pp.budgets.gaps import move_prices
 from bandit_pp.budgets.simplex import plays, reduced_cost, share, solve
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.policies.state import State
@@ -29,7 +29,7 @@ def _centre_prices(state: State) -> None:
     for row in range(len(lp.basis)):
         state.block[row] = lp.basis[row] if share(lp, row) == 0.0 else -1
     for column in state.block:
-        if column >= 0 and steepen(lp, lp.columns[column]):
+        if column >= 0 and move_prices(lp, lp.columns[column]):
             count += 1
             for arm in state.usable:
                 state.memory[THRESHOLD, arm] += reduced_cost(lp, arm)

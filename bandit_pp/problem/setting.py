@@ -10,10 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from bandit_pp.budgets import simplex
 from bandit_pp.budgets.budget import Budget, Name
 from bandit_pp.budgets.funding import LONGEST_TOUR, Funding, Ints, Shortfall, plan_funding
-from bandit_pp.budgets.ledger import VAULT, Ledger
+from bandit_pp.budgets.ledger import CARRY, Ledger
+from bandit_pp.budgets.simplex import (
+    Simplex,
+    basic_values,
+    find_feasible,
+    largest_shares,
+    new_simplex,
+)
 from bandit_pp.budgets.units import in_units
 from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InfeasibleBudget, InputError
@@ -81,7 +87,7 @@ class Setting:
                     "cheaper arm."
                 )
         self_financing = (self.units.net <= 0).all(axis=1).any()
-        if not self_financing and not simplex.find_feasible(self.program()):
+        if not self_financing and not find_feasible(self.simplex()):
             raise InfeasibleBudget(
                 f"No mix of the arms fits per_round in all resources at once: {self.budget}. "
                 "Raise per_round, or add an arm that is cheap in all of them."
@@ -100,18 +106,18 @@ class Setting:
     def _positions(self) -> dict[Any, int]:
         return {name: i for i, name in enumerate(self.names)}
 
-    def program(self) -> simplex.Program:
+    def simplex(self) -> Simplex:
         """A fresh compiled allocation program."""
-        return simplex.program(self.units.scaled)
+        return new_simplex(self.units.scaled)
 
     @functools.cached_property
     def reach(self) -> Floats:
         """The largest share of the pulls that each arm can take."""
         reach = np.asarray((self.units.net <= 0).all(axis=1), float)
         if not reach.all():
-            program = self.program()
-            simplex.find_feasible(program)
-            simplex.largest_shares(program, reach)
+            lp = self.simplex()
+            find_feasible(lp)
+            largest_shares(lp, reach)
         return reach
 
     @functools.cached_property
@@ -129,7 +135,7 @@ class Setting:
             list(itertools.combinations(columns if few else (), rows)), np.int64
         ).reshape(-1, rows)
         values = np.empty(bases.shape)
-        simplex.basic_values(self.program(), bases, values)
+        basic_values(self.simplex(), bases, values)
         feasible = (values >= 0).all(axis=1)
         bases, values = bases[feasible], values[feasible]
         distinct = np.unique(np.sort(np.where(values > 0, bases, -1)), axis=0, return_index=True)[1]
@@ -159,16 +165,16 @@ class Setting:
     def ledger(self) -> Ledger:
         """A fresh compiled ledger."""
         funding, size = self._funding, len(self.resources)
-        vaults = [max(reserve // VAULT - 2, 0) for reserve in self.units.reserve]
-        balances = [r - v * VAULT for r, v in zip(self.units.reserve, vaults, strict=True)]
+        carries = [max(reserve // CARRY - 2, 0) for reserve in self.units.reserve]
+        balances = [r - v * CARRY for r, v in zip(self.units.reserve, carries, strict=True)]
         return Ledger(
             strict=self.strict,
             net=self.units.net,
             capital=_CAPITAL * (self.strict and size > 1),
             scale=1 / self.units.size,
-            reserve=np.array([balances, vaults], np.int64),
+            reserve=np.array([balances, carries], np.int64),
             balance=zeros(size, dtype=np.int64),
-            vault=zeros(size, dtype=np.int64),
+            carry=zeros(size, dtype=np.int64),
             lowest=zeros(size),
             parked=zeros(size),
             **vars(funding),

@@ -25,7 +25,7 @@ from bandit_pp.policies import Oracle, Policy, recommended
 from bandit_pp.policies.state import State
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.simulation import loop
-from bandit_pp.theory.allocation import survey_one
+from bandit_pp.theory.allocation import solve_bandit
 
 _LOCK_ON = ("lock_on_time", "lock_on_round", "ville_bound")
 
@@ -213,7 +213,7 @@ def simulate(
     setting = require_bandit(bandit).setting
     horizon, runs = validation.count("horizon", horizon), validation.count("runs", runs)
     times, seed = _times(horizon, checkpoints), resolve_seed(seed, store)
-    labelled, solved = _labelled(bandit, policies), survey_one(bandit)
+    labelled, solved = _labelled(bandit, policies), solve_bandit(bandit)
     value, reduced = float(solved.value[0]), solved.reduced[0]
     losses = value - bandit.means if bandit.budget else reduced
     prices = solved.prices[0] / setting.units.size

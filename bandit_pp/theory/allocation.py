@@ -15,7 +15,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bandit_pp.budgets import gaps, simplex
+from bandit_pp.budgets import gaps
+from bandit_pp.budgets.simplex import new_simplex
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable, figure
 from bandit_pp.problem.bandit import Bandit, require_bandit
@@ -54,12 +55,12 @@ class Allocation(Printable):
         )
 
 
-def survey(
+def solve_programs(
     net: Floats, means: Floats, errors: Floats, hint: ArrayLike | None = None
-) -> gaps.Survey:
+) -> gaps.Solutions:
     """Solve a batch of programs: scaled ``net`` is (1 or point, arm, resource)."""
     (points, arms), resources = means.shape, net.shape[2]
-    batch = gaps.Survey(
+    batch = gaps.Solutions(
         net=net,
         means=means,
         errors=errors,
@@ -69,13 +70,13 @@ def survey(
         prices=np.full((points, resources), np.nan),
         **{name: np.full(means.shape, np.nan) for name in ("shares", "reduced", "gaps", "slack")},
     )
-    gaps.survey(simplex.program(net[0]), batch)
+    gaps.solve_each(new_simplex(net[0]), batch)
     return batch
 
 
-def survey_one(bandit: Bandit, hint: ArrayLike | None = None) -> gaps.Survey:
+def solve_bandit(bandit: Bandit, hint: ArrayLike | None = None) -> gaps.Solutions:
     """Solve one problem with the kernel."""
-    return survey(
+    return solve_programs(
         bandit.setting.units.scaled[None], bandit.means[None], bandit.mean_errors[None], hint
     )
 
@@ -97,7 +98,7 @@ def along_arms(bandit: Bandit, name: str, values: Floats) -> xr.DataArray:
     return xr.DataArray(values, {"arm": list(bandit.names)}, "arm", name)
 
 
-def allocation_of(bandit: Bandit, solved: gaps.Survey) -> Allocation:
+def allocation_of(bandit: Bandit, solved: gaps.Solutions) -> Allocation:
     """Label the kernel's solution, in the user's units."""
     setting, value = bandit.setting, float(solved.value[0])
     prices = solved.prices[0] * setting.units.per_one / setting.units.size
@@ -125,4 +126,4 @@ def allocate(bandit: Bandit) -> Allocation:
     (0.65, array([0.   , 0.833, 0.167]))
     """
     require_bandit(bandit)
-    return allocation_of(bandit, survey_one(bandit, solver_shares(bandit) > 1e-9))
+    return allocation_of(bandit, solve_bandit(bandit, solver_shares(bandit) > 1e-9))

@@ -10,7 +10,7 @@ from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import ModelError
 from bandit_pp.execution.threads import progress_bar
 from bandit_pp.families.base import Family, Parameters
-from bandit_pp.theory.allocation import survey
+from bandit_pp.theory.allocation import solve_programs
 from bandit_pp.theory.bound import constant_terms
 
 VARIABLES: dict[str, tuple[tuple[str, ...], Any]] = {
@@ -31,7 +31,7 @@ def take(batch: Parameters, index: Any) -> Parameters:
 def _infima(
     families: Sequence[Family],
     members: Sequence[Parameters],
-    solved: gaps.Survey,
+    solved: gaps.Solutions,
     searched: int | None,
 ) -> Floats:
     kl_inf = np.where(np.isnan(solved.gaps), np.nan, np.inf)
@@ -71,7 +71,7 @@ def bounds(
             )
     scale = abs(net).max(axis=1, keepdims=True)
     scale[scale == 0] = 1
-    solved = survey(net / scale, means, errors)
+    solved = solve_programs(net / scale, means, errors)
     kl_inf = _infima(families, members, solved, searched)
     return {
         "constant": constant_terms(solved, kl_inf).sum(axis=1),

@@ -13,14 +13,14 @@ import pandas as pd
 import xarray as xr
 
 from bandit_pp.budgets import gaps as geometry
-from bandit_pp.budgets import simplex
 from bandit_pp.budgets.budget import Name
+from bandit_pp.budgets.simplex import new_simplex
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable, figure
 from bandit_pp.errors import InputError
 from bandit_pp.families.results import Estimate, Infimum
 from bandit_pp.problem.bandit import Bandit, require_bandit
-from bandit_pp.theory.allocation import Allocation, allocation_of, solver_shares, survey_one
+from bandit_pp.theory.allocation import Allocation, allocation_of, solve_bandit, solver_shares
 from bandit_pp.theory.divergence import infima
 
 
@@ -58,20 +58,20 @@ class Bound(Printable):
         return pd.concat([self.bandit.to_frame().iloc[:, 1:], results], axis=1)
 
 
-def constant_terms(solved: geometry.Survey, kl_inf: Floats) -> Floats:
+def constant_terms(solved: geometry.Solutions, kl_inf: Floats) -> Floats:
     """Each arm's part of M, for a batch, at the optimal prices that make M largest."""
     counted = (solved.gaps > 0) & (solved.gaps < np.inf)
     gaps = solved.gaps.copy()
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         if (solved.status == geometry.DEGENERATE).any():
             weights = np.where(counted & (kl_inf > 0), 1 / kl_inf, 0.0)
-            geometry.costliest_gaps(simplex.program(solved.net[0]), solved, weights, gaps)
+            geometry.costliest_gaps(new_simplex(solved.net[0]), solved, weights, gaps)
         terms = np.where(counted, np.where(kl_inf > 0, gaps / kl_inf, np.inf), 0.0)
     return np.where(np.isnan(kl_inf), np.nan, terms)
 
 
 def _standard_error(
-    bandit: Bandit, solved: geometry.Survey, found: list[Infimum], terms: Floats
+    bandit: Bandit, solved: geometry.Solutions, found: list[Infimum], terms: Floats
 ) -> float:
     """First-order error of M, where means or divergences come from simulation."""
     noise = np.array([getattr(arm.mean, "standard_error", 0.0) for arm in bandit.arms.values()])
@@ -108,7 +108,7 @@ def lower_bound(bandit: Bandit) -> Bound:
     1     0.6     4 0.833333    0         0          0
     2     0.9    10 0.166667    0         0          0
     """
-    solved = survey_one(require_bandit(bandit), solver_shares(bandit) > 1e-9)
+    solved = solve_bandit(require_bandit(bandit), solver_shares(bandit) > 1e-9)
     found = infima(list(bandit.arms.values()), solved.gaps[0].tolist(), solved.slack[0].tolist())
     kl_inf = np.array([each.value for each in found])
     terms = constant_terms(solved, kl_inf[None])[0]
