@@ -28,8 +28,7 @@ from test_policies import BUDGETS, assert_sound
 
 import bandit_pp as bp
 from bandit_pp.errors import InputError
-from bandit_pp.policies import fund, indices
-from bandit_pp.problem import setting as settings
+from bandit_pp.policies import block_ucb, fund, indices
 
 
 def test_regrets_on_the_ten_arm_problem():
@@ -66,7 +65,7 @@ def test_listing_the_vertices_changes_no_choice(budget, monkeypatch):
         return bp.simulate(normals(FIVE_MEANS, budget), P.BlockUCB(), horizon=3000, runs=20, seed=1)
 
     listed = play()
-    monkeypatch.setattr(settings, "_MOST_BASES", 0)
+    monkeypatch.setattr(block_ucb, "_MOST_BASES", 0)
     xr.testing.assert_equal(listed, play())
 
 

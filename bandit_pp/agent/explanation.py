@@ -44,11 +44,9 @@ def explain(state: State, policy: Policy, setting: Setting, arm: int) -> Explana
     """Make a choice again, from the state just before it, and lay out its grounds."""
     state.scores[:] = np.nan
     events.consider(state)
-    score = policy.compiled_score()
-    if (
-        score is not None and not state.opening and "stream" not in getattr(policy, "arguments", ())
-    ):  # Shortcuts leave most scores uncomputed.
-        indices.score_all(score)(state)
+    is_index = policy.compiled_score() is not None
+    if is_index and not state.opening and "stream" not in getattr(policy, "arguments", ()):
+        indices.score_all(state)  # Shortcuts leave most scores uncomputed.
     columns = {
         "pulls": [belief.pulls for belief in state.arms],
         "pending": [belief.asked - belief.pulls for belief in state.arms],
@@ -56,8 +54,9 @@ def explain(state: State, policy: Policy, setting: Setting, arm: int) -> Explana
         "score": np.array(state.scores),
     }
     if setting.budget:
-        shares = np.zeros(len(state.program.scores))
-        shares[state.program.basis] = state.program.inverse[:, -1]
+        lp = state.mix.simplex
+        shares = np.zeros(len(lp.scores))
+        shares[lp.basis] = lp.inverse[:, -1]
         columns["share"] = shares[: len(state.arms)] + (np.nan if state.opening else 0)
         columns["payable"] = [events.can_pay(state, each) for each in range(len(state.arms))]
     table = pd.DataFrame(columns, pd.Index(setting.names, name="arm"))

@@ -1,1 +1,1 @@
-"""Resources in exact units, what the balance can pay for, and the allocation program."""
+"""The budget rule, the allocation program, and how a budget is spent on its solution."""

@@ -1,6 +1,11 @@
-"""Exact budget accounting in whole units, and how to save up for an arm.
+"""The budget rule: what is payable now, and how a pull is settled.
 
-A balance is ``carry * CARRY + balance`` units, so that it cannot overflow at any horizon.
+:func:`payable` says whether the rule allows an arm, :func:`fund` finds an arm that saves up for one
+that it does not, and :func:`charge` settles a pull. The strict rule allows what the balance covers.
+The average rule allows every arm, and so does a ledger without resources.
+
+Accounts are exact, in whole units. A balance is ``carry * CARRY + balance`` units, so that it
+cannot overflow at any horizon.
 """
 
 import numpy as np
@@ -17,9 +22,6 @@ class Ledger(Struct):
 
     strict: int
     net: IntMatrix  # (arm, resource): cost less the rate.
-    scale: Vector  # Turns units into the allocation program's net costs.
-    capital: float  # What a mix tries to keep in hand, on that scale.
-    parked: Vector  # Surplus that a mix does not see yet, on that scale.
     reserve: IntMatrix  # The opening balance, and the opening carry.
     balance: Ints
     carry: Ints
@@ -42,7 +44,7 @@ def reopen(ledger: Ledger) -> None:
     for resource in range(len(ledger.balance)):
         ledger.balance[resource] = ledger.reserve[0, resource]
         ledger.carry[resource] = ledger.reserve[1, resource]
-        ledger.lowest[resource], ledger.parked[resource] = np.inf, 0.0
+        ledger.lowest[resource] = np.inf
     ledger.position = 0
 
 

@@ -6,7 +6,7 @@ a policy's constants give it.
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,6 @@ from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Arm
 from bandit_pp.families.finite import Finite
 from bandit_pp.policies import LockOnIndex, Policy
-from bandit_pp.policies.indices import Score
 from bandit_pp.policies.state import State, begin, tell
 from bandit_pp.problem import Bandit
 from bandit_pp.theory.divergence import require_arm
@@ -39,35 +38,31 @@ _LAST_ROUND = 10**12
 _SOLVER_ERROR = 1e-6  # Upper bounds come from iterations, which stop this near.
 
 
-@functools.lru_cache(maxsize=128)
-def _tabulator(score: Score) -> Callable[..., None]:
-    @kernel
-    def tabulate(
-        state: State,
-        source: Laws,
-        arm: int,
-        errors: bool,
-        seed: int,
-        run: int,
-        rounds: Vector,
-        out: Matrix,
-    ) -> None:
-        """Write one run's scores by observation and round, skipping those that cannot occur."""
-        begin(state, seed, run)
-        random.start(source.stream, seed, run, random.REWARDS, arm)
-        rewind(source)
-        belief = state.arms[arm]
-        for n in range(1, len(out) + 1):
-            observation = source.sample(0)
-            belief.asked = state.round = n
-            tell(state, arm, -(source.error**2) if errors else observation)
-            for k in range(len(rounds)):
-                out[n - 1, k] = np.inf
-                if rounds[k] >= n and n >= belief.first_pulls:
-                    state.round = int(rounds[k])
-                    out[n - 1, k] = score(state, arm, rounds[k], np.log(rounds[k]))
-
-    return tabulate
+@kernel
+def _tabulate(
+    state: State,
+    source: Laws,
+    arm: int,
+    errors: bool,
+    seed: int,
+    run: int,
+    rounds: Vector,
+    out: Matrix,
+) -> None:
+    """Write one run's scores by observation and round, skipping those that cannot occur."""
+    begin(state, seed, run)
+    random.start(source.stream, seed, run, random.REWARDS, arm)
+    rewind(source)
+    belief = state.arms[arm]
+    for n in range(1, len(out) + 1):
+        observation = source.sample(0)
+        belief.asked = state.round = n
+        tell(state, arm, -(source.error**2) if errors else observation)
+        for k in range(len(rounds)):
+            out[n - 1, k] = np.inf
+            if rounds[k] >= n and n >= belief.first_pulls:
+                state.round = int(rounds[k])
+                out[n - 1, k] = state.score(arm, rounds[k], np.log(rounds[k]))
 
 
 def _tables(
@@ -76,13 +71,13 @@ def _tables(
     """For each affordable arm: its label, itself, its opening pulls and each run's scores."""
     if not isinstance(policy, Policy):
         raise InputError(f"policy is {policy!r}. Give one such as bp.policies.KLUCB().")
-    if (score := policy.compiled_score()) is None:
+    if policy.compiled_score() is None:
         raise Unsupported(f"{policy.name} has no index. Give a policy such as KLUCB, or an Index.")
     bandit = subject if isinstance(subject, Bandit) else Bandit([require_arm("subject", subject)])
     runs, seed = validation.count("runs", runs), validation.seed(seed)
     out = np.empty((validation.count("observations", observations, 3, 10**6), len(rounds)))
     state, believed = policy.start(bandit.setting), policy.believed(bandit.setting)
-    tabulate, arms = _tabulator(score), list(bandit.arms.values())
+    arms = list(bandit.arms.values())
 
     def scores(place: int) -> Iterator[Floats]:
         family = arms[place].family
@@ -90,7 +85,7 @@ def _tables(
         source.sample = family.kernels[0]
         errors = family.reward != "observation" and believed[place].reward == "observation"
         for run in range(runs):
-            tabulate(state, source, place, errors, seed, run, rounds, out)
+            _tabulate(state, source, place, errors, seed, run, rounds, out)
             yield out
 
     for place in bandit.setting.usable.tolist():

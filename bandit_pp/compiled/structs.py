@@ -4,18 +4,22 @@ A subclass of :class:`Struct` lists its fields as annotations: numbers, arrays, 
 lists of structs, and methods. A method is a slot that holds the address of a compiled function.
 So one compiled loop serves every policy and family, users' own included, and a call costs about
 as much as a virtual call in C++. Python owns the memory; compiled code only borrows it.
+
+A subclass's layout starts with its base's, so it can stand wherever the base is expected.
 """
 
 import functools
+import hashlib
 import typing
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.errors import NumbaError
 from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, ConcreteTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
@@ -30,10 +34,13 @@ Ints = Annotated[NDArray[np.int64], "i8", 1]
 IntMatrix = Annotated[NDArray[np.int64], "i8", 2]
 IntCube = Annotated[NDArray[np.int64], "i8", 3]
 
+S = TypeVar("S", bound="Struct")
+CompileError = NumbaError  # Raised on setting a method to a function that numba cannot compile.
+
 _WORD = ir.IntType(64)
 _PADDING = 16  # Words on each side of a buffer, so that no two threads write to one cache line.
 _SCALARS = {int: types.int64, float: types.float64, np.uint64: types.uint64, type(None): types.none}
-_LAYOUTS: dict[str, dict[str, tuple[int, Any]]] = {}
+_LAYOUTS: dict[str, dict[str, tuple[int, Any]]] = {}  # By type name: each field's offset and type.
 
 
 def zeros(*shape: int, dtype: Any = np.float64) -> NDArray[Any]:
@@ -63,6 +70,12 @@ def _numba_type(hint: Any, owner: _Pointer) -> Any:
     return _SCALARS.get(hint) or hint._numba_type_
 
 
+def _type_name(cls: type, hints: dict[str, Any]) -> str:
+    """A name that differs between layouts, and is the same in every process, for the disk cache."""
+    fields = [f"{name}: {_numba_type(hint, _Pointer('self'))}" for name, hint in hints.items()]
+    return f"{cls.__name__}_{hashlib.sha256(', '.join(fields).encode()).hexdigest()[:12]}"
+
+
 class Struct:
     """Base of all shared records. Fields start at zero or empty. An unset method that returns
     nothing does nothing.
@@ -72,18 +85,19 @@ class Struct:
     _size: ClassVar[int]
 
     def __init_subclass__(cls) -> None:
-        cls._numba_type_ = _Pointer(cls.__name__)
-        layout = _LAYOUTS[cls.__name__] = {}
+        hints = typing.get_type_hints(cls, include_extras=True)
+        hints = {name: hint for name, hint in hints.items() if not name.startswith("_")}
+        type_name = _type_name(cls, hints)
+        cls._numba_type_ = _Pointer(type_name)
+        layout = _LAYOUTS[type_name] = {}
         offset = 0
-        for name, hint in typing.get_type_hints(cls, include_extras=True).items():
-            if name.startswith("_"):
-                continue
+        for name, hint in hints.items():
             kind = _numba_type(hint, cls._numba_type_)
             layout[name] = offset, kind
             setattr(cls, name, _field(name, offset, kind))
             offset += 1 + getattr(kind, "ndim", 0)
             if _is_method(kind):
-                lower_builtin(f"{cls.__name__}.{name}", _Pointer, types.VarArg(types.Any))(
+                lower_builtin(f"{type_name}.{name}", _Pointer, types.VarArg(types.Any))(
                     functools.partial(_call, name)
                 )
         cls._size = offset
@@ -92,11 +106,24 @@ class Struct:
         self._words = zeros(self._size, dtype=np.int64)
         self._address = self._words.__array_interface__["data"][0]
         self._held: dict[str, Any] = {}
+        self.set(**fields)
+
+    def set(self, **fields: Any) -> None:
+        """Set fields by name. Setting a method compiles it."""
         for name, value in fields.items():
             getattr(type(self), name).fset(self, value)
 
     def __reduce__(self) -> Any:
         raise TypeError("A struct holds addresses, so it cannot be copied or pickled.")
+
+
+def upcast(struct: S, base: type[Struct]) -> S:
+    """Make a struct enter kernels as its base, so that they compile once for all subclasses.
+
+    Its methods still receive it as what it is.
+    """
+    vars(struct)["_numba_type_"] = base._numba_type_
+    return struct
 
 
 def _is_method(kind: Any) -> bool:

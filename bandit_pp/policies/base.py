@@ -8,21 +8,21 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
-from numba.core.errors import NumbaError
 
+from bandit_pp.budgets.mix import Mix, new_mix
 from bandit_pp.compiled.compiler import foreign
 from bandit_pp.compiled.fingerprints import fingerprint
 from bandit_pp.compiled.random import Stream
-from bandit_pp.compiled.structs import zeros
+from bandit_pp.compiled.structs import CompileError, upcast, zeros
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.learner import independent
-from bandit_pp.policies import indices, spending
+from bandit_pp.policies import indices
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
-Rules = tuple[Callable[[State], int], Callable[[State, int, float], None] | None]
+Rules = tuple[indices.Choose, Callable[[Any, int, float], None] | None]
 
 
 @functools.lru_cache(maxsize=128)
@@ -77,6 +77,10 @@ class Policy:
         observe = getattr(type(self), "observe", None)
         return compile_user_code(type(self).choose), observe and compile_user_code(observe)  # type: ignore[attr-defined]
 
+    def own_state(self, setting: Setting, mix: Mix | None) -> State:
+        """A fresh state with only the policy's own fields set. ``mix`` comes with a budget."""
+        return State()
+
     def compiled_score(self) -> indices.Score | None:
         """The compiled ``score(state, arm, t, log_t)`` of an index policy; otherwise ``None``."""
         return None
@@ -110,31 +114,31 @@ class Policy:
                 beliefs.append(self.belief(family))
             except Unsupported as error:
                 raise Unsupported(f"{self.name} cannot play arm {name!r}: {error}.") from None
-        budgeted, arms = setting.budget is not None, len(beliefs)
-        state = State(
+        ledger, arms = setting.ledger(), len(beliefs)
+        mix = new_mix(ledger, setting.units, setting.usable, beliefs) if setting.budget else None
+        state = self.own_state(setting, mix)
+        state.set(
             learner=independent(beliefs, self.needs),
             arms=beliefs,
             usable=setting.usable,
             reach=setting.reach,
-            ledger=setting.ledger(),
+            ledger=ledger,
+            mix=mix,
             stream=Stream(),
             settings=self.constants(setting),
             memory=zeros(self.slots, arms),
             scores=zeros(arms),
-            whole_block=zeros(len(setting.resources) + 1, dtype=np.int64),
-            block=zeros(len(setting.resources) + 1, dtype=np.int64),
-            reset=spending.shuffle_program if budgeted else None,
-            spend=spending.spend if budgeted else spending.take_best,
-            **({"program": setting.simplex()} if budgeted else {}),
+            spend=indices.take_mix if mix else indices.take_best,
         )
         try:
-            state.choose, state.observe = self.rules(setting)  # type: ignore[assignment]
-        except NumbaError as error:
+            choose, observe = self.rules(setting)
+            state.set(choose=choose, observe=observe, score=self.compiled_score())
+        except CompileError as error:
             raise InputError(
                 f"numba cannot compile {self.name}. Use only numbers, math, NumPy and functions "
                 f"under @numba.njit. It says: {str(error)[:1500]}"
             ) from None
-        return state
+        return upcast(state, State)
 
     def _fields(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
@@ -172,15 +176,3 @@ class Policy:
             and not (np.isscalar(value) and value == each.default)
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
-
-
-@dataclass(frozen=True)
-class UpperBoundPolicy(Policy):
-    """A policy whose score only grows while its arm rests, so that ceilings can stand in for it."""
-
-    needs = ("upper",)
-    handles_dependence = True
-
-    def rules(self, setting: Setting) -> Rules:
-        choose = indices.under_ceilings(self.compiled_score(), setting.budget is not None)
-        return choose, indices.lift_ceiling

@@ -1,29 +1,71 @@
 """The asymptotically optimal block policy π* (Burnetas, Kanavetas and Katehakis 2017)."""
 
 import functools
+import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from bandit_pp.budgets.simplex import factorise, reduced_cost, solve
+from bandit_pp.budgets.blocks import Schedule, new_schedule, next_in_block, plan_block, repeat_block
+from bandit_pp.budgets.mix import Mix
+from bandit_pp.budgets.simplex import basic_values, factorise, reduced_cost, solve
 from bandit_pp.compiled import random
 from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.structs import IntMatrix, Matrix, Vector, zeros
 from bandit_pp.learners.belief import optimistic_mean
-from bandit_pp.policies.base import Rules, UpperBoundPolicy
-from bandit_pp.policies.block_rules import next_in_block, plan_block, repeat_block
-from bandit_pp.policies.indices import Score
+from bandit_pp.policies.base import Rules
+from bandit_pp.policies.ceilings import UpperBoundPolicy
+from bandit_pp.policies.indices import Choose, Score, from_mix, solve_on_estimates
 from bandit_pp.policies.kl_ucb import upper_bound
 from bandit_pp.policies.state import State
-from bandit_pp.policies.thresholds import solve_on_estimates
 from bandit_pp.problem import Setting
 
-_PROMISE = 0  # A slot: the most that inflating each arm could add to the value.
+_MOST_BASES = 600  # A program with no more than these has its vertices listed.
+
+
+class BlockState(State):
+    """The block being played, and what it takes to plan the next."""
+
+    block: Schedule
+
+    # Where the vertices are listed.
+    bases: IntMatrix  # One for each vertex.
+    shares: Matrix  # Each basic arm's share there.
+    vertex: int  # That of the last block, or -1.
+    bonuses: Vector  # Each arm's upper bound less its estimate.
+
+    # Otherwise.
+    promises: Vector  # The most that inflating each arm could add to the value.
+
+
+def _has_few_bases(setting: Setting) -> bool:
+    resources = len(setting.resources)
+    return math.comb(len(setting.usable) + resources, resources + 1) <= _MOST_BASES
+
+
+def _vertices(setting: Setting) -> tuple[IntMatrix, Matrix]:
+    """One basis for each vertex of the program, and its arms' shares."""
+    arms, rows = len(setting.names), len(setting.resources) + 1
+    columns = [*setting.usable, *range(arms, arms + rows - 1)]
+    bases = np.array(list(itertools.combinations(columns, rows)), np.int64)
+    values = np.empty(bases.shape)
+    basic_values(setting.simplex(), bases, values)
+    feasible = (values >= 0).all(axis=1)
+    bases, values = bases[feasible], values[feasible]
+    distinct = np.unique(np.sort(np.where(values > 0, bases, -1)), axis=0, return_index=True)[1]
+    return bases[distinct], np.where(bases < arms, values, 0.0)[distinct]
+
+
+@internal
+def _reset(state: BlockState) -> None:
+    state.block.left, state.vertex = 0, -1
 
 
 @inline
-def _value_inflating(state: State, arm: int) -> float:
-    lp = state.program
+def _value_inflating(state: BlockState, arm: int) -> float:
+    lp = state.mix.simplex
     lp.scores[arm] = state.scores[arm]
     value = solve(lp)
     lp.scores[arm] = state.arms[arm].estimate
@@ -31,17 +73,17 @@ def _value_inflating(state: State, arm: int) -> float:
 
 
 @internal
-def _lower_promises(state: State, gain: float) -> None:
+def _lower_promises(state: BlockState, gain: float) -> None:
     """Any prices that cover the estimates bound every arm's gain, by weak duality."""
-    lp, promise = state.program, state.memory[_PROMISE]
+    lp, promise = state.mix.simplex, state.promises
     for arm in state.usable:
         excess = state.scores[arm] - lp.scores[arm] - reduced_cost(lp, arm)
         promise[arm] = min(promise[arm], gain + state.reach[arm] * max(excess, 0.0))
 
 
 @internal
-def _plan(state: State) -> None:
-    lp, promise, level = state.program, state.memory[_PROMISE], np.log(state.round)
+def _plan(state: BlockState) -> None:
+    lp, promise, level = state.mix.simplex, state.promises, np.log(state.round)
     value = solve_on_estimates(state)
     for arm in state.usable:
         state.scores[arm], promise[arm] = optimistic_mean(state.arms[arm], level), np.inf
@@ -62,13 +104,13 @@ def _plan(state: State) -> None:
         solve(lp)
     elif best != last:
         _value_inflating(state, best)
-    plan_block(state)
+    plan_block(state.block)
 
 
 @inline
-def _plan_from_list(state: State) -> None:
+def _plan_from_list(state: BlockState) -> None:
     """The same choice, by going through every vertex once."""
-    lp, bonus, level = state.program, state.memory[_PROMISE], np.log(state.round)
+    lp, bonus, level = state.mix.simplex, state.bonuses, np.log(state.round)
     for arm in state.usable:
         belief = state.arms[arm]
         lp.scores[arm], bonus[arm] = (
@@ -79,7 +121,7 @@ def _plan_from_list(state: State) -> None:
     for vertex in range(len(state.bases)):
         value = gain = 0.0
         for row in range(len(lp.basis)):
-            arm, part = min(state.bases[vertex, row], last), state.mixes[vertex, row]
+            arm, part = min(state.bases[vertex, row], last), state.shares[vertex, row]
             value += part * lp.scores[arm]
             gain = max(gain, part * bonus[arm])
         value += gain
@@ -88,23 +130,23 @@ def _plan_from_list(state: State) -> None:
             best = vertex if random.below(state.stream, ties) == 0 else best
         best, ties = (vertex, 1) if value > top else (best, ties)
         top = max(top, value)
-    if best == state.leader:
-        repeat_block(state)
+    if best == state.vertex:
+        repeat_block(state.block)
         return
-    state.leader = best
+    state.vertex = best
     for row in range(len(lp.basis)):
         lp.basis[row] = state.bases[best, row]
     factorise(lp)
-    plan_block(state)
+    plan_block(state.block)
 
 
 @functools.cache
-def _chooser(plan: Callable[[State], None]) -> Callable[[State], int]:
+def _chooser(plan: Callable[[BlockState], None]) -> Choose:
     @internal
-    def choose(state: State) -> int:
-        if state.block_left == 0:
+    def choose(state: BlockState) -> int:
+        if state.block.left == 0:
             plan(state)
-        return next_in_block(state)
+        return from_mix(state, next_in_block(state.block))
 
     return choose
 
@@ -128,13 +170,18 @@ class BlockUCB(UpperBoundPolicy):
     def compiled_score(self) -> Score:
         return upper_bound
 
+    def own_state(self, setting: Setting, mix: Mix | None) -> State:
+        if mix is None:
+            return super().own_state(setting, mix)
+        state = BlockState(reset=_reset, block=new_schedule(mix))
+        if _has_few_bases(setting):
+            state.bases, state.shares = _vertices(setting)
+            state.bonuses = zeros(len(setting.names))
+        else:
+            state.promises = zeros(len(setting.names))
+        return state
+
     def rules(self, setting: Setting) -> Rules:
         if setting.budget is None:
             return super().rules(setting)
-        return _chooser(_plan_from_list if len(setting.vertices[0]) else _plan), None
-
-    def start(self, setting: Setting) -> State:
-        state = super().start(setting)
-        if setting.budget:
-            state.bases, state.mixes = setting.vertices
-        return state
+        return _chooser(_plan_from_list if _has_few_bases(setting) else _plan), None

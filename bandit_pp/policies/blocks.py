@@ -12,14 +12,15 @@ import numpy as np
 import pandas as pd
 
 from bandit_pp import validation
+from bandit_pp.budgets.blocks import Schedule, new_schedule, next_in_block, plan_block
 from bandit_pp.budgets.budget import Name
 from bandit_pp.budgets.ledger import fund
 from bandit_pp.budgets.simplex import solve
 from bandit_pp.compiled.compiler import kernel
+from bandit_pp.compiled.structs import Vector
 from bandit_pp.display import Printable
 from bandit_pp.errors import InfeasibleBudget, InputError
 from bandit_pp.policies import state as steps
-from bandit_pp.policies.block_rules import next_in_block, plan_block
 from bandit_pp.policies.block_ucb import BlockUCB
 from bandit_pp.policies.oracle import Oracle
 from bandit_pp.policies.state import State
@@ -66,13 +67,13 @@ def _pull(state: State, arm: int) -> int:
 
 
 @kernel
-def _next_of_mix(state: State, first: bool) -> int:
+def _next_of_mix(block: Schedule, means: Vector, first: bool) -> int:
     if first:
-        for arm in state.usable:
-            state.program.scores[arm] = state.settings[arm]
-        solve(state.program)
-        plan_block(state)
-    return next_in_block(state) if state.block_left else -1
+        for arm in block.mix.usable:
+            block.mix.simplex.scores[arm] = means[arm]
+        solve(block.mix.simplex)
+        plan_block(block)
+    return next_in_block(block)[0] if block.left else -1
 
 
 def _strict(problem: Bandit | Setting) -> Setting:
@@ -127,7 +128,8 @@ def lp_block(problem: Bandit | Setting, means: Any = None) -> Block:
             f"means has {len(scores)} entries. Give one for each of the {len(setting.names)} arms."
         )
     state = Oracle(means=tuple(scores)).start(setting)
-    return _play(setting, state, lambda pulls: _next_of_mix(state, not pulls))
+    block = new_schedule(state.mix)
+    return _play(setting, state, lambda pulls: _next_of_mix(block, state.settings, not pulls))
 
 
 def self_financing_block(problem: Bandit | Setting, arm: Name) -> Block:

@@ -5,36 +5,50 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
+from bandit_pp.budgets.blocks import Schedule, new_schedule, next_in_block, plan_block
 from bandit_pp.budgets.ledger import fund
+from bandit_pp.budgets.mix import Mix
 from bandit_pp.budgets.simplex import plays, share
 from bandit_pp.compiled import random
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.policies.block_rules import next_in_block, plan_block
-from bandit_pp.policies.spending import take_best
+from bandit_pp.policies.indices import from_mix, solve_on_estimates, take_best
 from bandit_pp.policies.state import FORCED, MIX, SAVING, State
-from bandit_pp.policies.thresholds import solve_on_estimates
 from bandit_pp.problem import Setting
 
 
+class ForcedState(State):
+    """How far the forced pulls have got."""
+
+    forced: int  # Forced times that have been served or dropped.
+    block: Schedule  # Set under the strict rule only.
+
+
+@internal
+def _reset(state: ForcedState) -> None:
+    state.forced = 0
+    if state.ledger.strict:
+        state.block.left = 0
+
+
 @inline
-def _forced(state: State) -> int:
+def _forced(state: ForcedState) -> int:
     """The arm whose forced time has come, or one that saves up for it; otherwise -1."""
     count = len(state.usable)
-    if state.counter == 0:  # After a long start, as from a log, the times already past are dropped.
+    if state.forced == 0:  # After a long start, as from a log, the times already past are dropped.
         turns = int(np.sqrt(state.round / (state.settings[0] * count)))
-        state.counter = count * max(turns - 2, 0)
-    turn, place = divmod(state.counter, count)
+        state.forced = count * max(turns - 2, 0)
+    turn, place = divmod(state.forced, count)
     if state.round < state.settings[0] * count * (turn + 2) ** 2 + place:
         return -1
     arm = fund(state.ledger, state.usable[place])
-    state.counter += arm == state.usable[place]
+    state.forced += arm == state.usable[place]
     state.reason = FORCED if arm == state.usable[place] else SAVING
     return arm
 
 
 @internal
-def _choose_arm(state: State) -> int:
+def _choose_arm(state: ForcedState) -> int:
     for arm in state.usable:
         state.scores[arm] = state.arms[arm].estimate
     arm = _forced(state)
@@ -42,8 +56,8 @@ def _choose_arm(state: State) -> int:
 
 
 @internal
-def _choose_at_random(state: State) -> int:
-    arm, lp = _forced(state), state.program
+def _choose_at_random(state: ForcedState) -> int:
+    arm, lp = _forced(state), state.mix.simplex
     if arm >= 0:
         return arm
     solve_on_estimates(state)
@@ -55,14 +69,14 @@ def _choose_at_random(state: State) -> int:
 
 
 @internal
-def _choose_in_blocks(state: State) -> int:
-    if state.block_left == 0:
+def _choose_in_blocks(state: ForcedState) -> int:
+    if state.block.left == 0:
         arm = _forced(state)
         if arm >= 0:
             return arm
         solve_on_estimates(state)
-        plan_block(state)
-    return next_in_block(state)
+        plan_block(state.block)
+    return from_mix(state, next_in_block(state.block))
 
 
 @dataclass(frozen=True)
@@ -86,6 +100,11 @@ class ForcedSampling(Policy):
     def __post_init__(self) -> None:
         super().__post_init__()
         validation.number("spacing", self.spacing, 0, closed=False)
+
+    def own_state(self, setting: Setting, mix: Mix | None) -> State:
+        return ForcedState(
+            reset=_reset, block=new_schedule(mix) if mix and setting.strict else None
+        )
 
     def rules(self, setting: Setting) -> Rules:
         if setting.budget is None:

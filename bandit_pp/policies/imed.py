@@ -1,54 +1,76 @@
 """IMED (Honda and Takemura 2015), with the allocation program's gaps under a budget."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
 
+from bandit_pp.budgets.mix import Mix, follow, pursue
 from bandit_pp.budgets.simplex import in_mix, solve
+from bandit_pp.budgets.thresholds import Thresholds, find_thresholds, new_thresholds
 from bandit_pp.compiled.arrays import fill
-from bandit_pp.compiled.compiler import internal
+from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.learners.belief import evidence_against
 from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.policies.indices import Choose
-from bandit_pp.policies.spending import follow, pursue, take_best
-from bandit_pp.policies.state import State
-from bandit_pp.policies.thresholds import SHARE, THRESHOLD, find_thresholds
+from bandit_pp.policies.indices import from_mix, solve_on_estimates, take_best
+from bandit_pp.policies.state import EXPLORING, SAVING, State
 from bandit_pp.problem import Setting
 
 
+class IMEDState(State):
+    """Where each arm stands against the best arm, or the best mix, at the estimates."""
+
+    thresholds: Thresholds
+
+
+@inline
+def _least_index(state: IMEDState) -> int:
+    levels, shares = state.thresholds.levels, state.thresholds.shares
+    fill(state.scores, -np.inf)
+    for arm in state.usable:
+        belief = state.arms[arm]
+        if shares[arm] > 0.0:
+            state.scores[arm] = -np.log(belief.asked / shares[arm])
+        else:
+            state.scores[arm] = -evidence_against(belief, levels[arm]) - np.log(belief.asked)
+    return take_best(state)
+
+
 @internal
-def _explore(state: State, arm: int) -> int:
-    """Play the mix that the arm would enter, so that trying it neither hoards nor drains."""
-    lp, threshold = state.program, state.memory[THRESHOLD, arm]
+def _choose_arm(state: IMEDState) -> int:
+    arms, levels, shares = state.arms, state.thresholds.levels, state.thresholds.shares
+    top = -np.inf
+    for arm in range(len(arms)):
+        top = max(top, arms[arm].estimate)
+    for arm in range(len(arms)):
+        levels[arm], shares[arm] = top, 1.0 if arms[arm].estimate == top else 0.0
+    return _least_index(state)
+
+
+@internal
+def _enter(mix: Mix, arm: int, threshold: float) -> bool:
+    """Raise an arm's score until it is in the mix. False if it does not get in."""
+    lp = mix.simplex
     extra = 1e-4 * (threshold - lp.scores[arm])
     for _ in range(12):  # At a degenerate vertex, it takes more than the central gap to enter.
         lp.scores[arm], extra = threshold + extra, 8.0 * extra
         solve(lp)
         if in_mix(lp, arm):
-            return follow(state)
-    return pursue(state, arm)
+            return True
+    return False
 
 
-@functools.cache
-def _chooser(budgeted: bool) -> Choose:
-    @internal
-    def choose(state: State) -> int:
-        find_thresholds(state, budgeted)
-        fill(state.scores, -np.inf)
-        for arm in state.usable:
-            belief, share = state.arms[arm], state.memory[SHARE, arm]
-            if share > 0.0:
-                state.scores[arm] = -np.log(belief.asked / share)
-            else:
-                evidence = evidence_against(belief, state.memory[THRESHOLD, arm])
-                state.scores[arm] = -evidence - np.log(belief.asked)
-        arm = take_best(state)
-        if budgeted:
-            return follow(state) if state.memory[SHARE, arm] > 0.0 else _explore(state, arm)
-        return arm
-
-    return choose
+@internal
+def _choose_mix(state: IMEDState) -> int:
+    """To try an arm, play the mix that it would enter, which neither hoards nor drains."""
+    mix, thresholds = state.mix, state.thresholds
+    solve_on_estimates(state)
+    find_thresholds(mix, thresholds)
+    wanted = _least_index(state)
+    if thresholds.shares[wanted] > 0.0 or _enter(mix, wanted, thresholds.levels[wanted]):
+        return from_mix(state, follow(mix, state.round))
+    arm = pursue(mix, wanted, state.round)
+    state.reason = EXPLORING if arm == wanted else SAVING
+    return arm
 
 
 @dataclass(frozen=True)
@@ -66,5 +88,8 @@ class IMED(Policy):
     needs = ("divergence",)
     handles_dependence = True
 
+    def own_state(self, setting: Setting, mix: Mix | None) -> State:
+        return IMEDState(thresholds=new_thresholds(len(setting.names), len(setting.resources)))
+
     def rules(self, setting: Setting) -> Rules:
-        return _chooser(setting.budget is not None), None
+        return _choose_mix if setting.budget else _choose_arm, None

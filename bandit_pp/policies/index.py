@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from bandit_pp.budgets.mix import checked_score
 from bandit_pp.compiled.compiler import foreign, inline
 from bandit_pp.errors import InputError
 from bandit_pp.policies import indices
 from bandit_pp.policies.base import Policy, Rules, compile_user_code
-from bandit_pp.policies.spending import number
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
@@ -32,7 +32,8 @@ def _scorer(formula: Any, names: tuple[str, ...]) -> indices.Score:
     scope = {"formula": formula, "__name__": __name__}
     call = ", ".join(_ARGUMENTS[name] for name in names)
     exec(
-        f"def score(state, arm, t, log_t):\n belief = state.arms[arm]\n return formula({call})",
+        "def score(state, arm, t, log_t):\n"
+        f" belief = state.arms[arm]\n return float(formula({call}))",
         scope,
     )
     return foreign(scope["score"], checked=False)
@@ -42,7 +43,7 @@ def _scorer(formula: Any, names: tuple[str, ...]) -> indices.Score:
 def _refusing_nan(score: indices.Score) -> indices.Score:
     @inline
     def checked(state: State, arm: int, t: float, log_t: float) -> float:
-        return number(score(state, arm, t, log_t))
+        return checked_score(score(state, arm, t, log_t))
 
     return checked
 

@@ -1,33 +1,89 @@
-"""Build a policy's ``choose`` from a score for one arm.
+"""Turn scores into pulls: the best arm without a budget, the best affordable mix with one.
 
 A score is ``score(state, arm, t, log_t)``, where ``t`` counts the pulls so far.
-
-An upper confidence index only grows with ``t`` while its arm rests. Its value a little ahead is
-then a ceiling that rules the arm out for many rounds at no cost. The choices are exactly those
-of scoring every arm in every round.
 """
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from bandit_pp.budgets.simplex import is_optimal, solve
+from bandit_pp.budgets.mix import Choice, checked_score, spend
+from bandit_pp.budgets.simplex import solve
 from bandit_pp.compiled import random
-from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal, kernel
-from bandit_pp.policies.spending import best_by, follow
-from bandit_pp.policies.state import State
+from bandit_pp.compiled.random import Stream
+from bandit_pp.compiled.structs import Vector
+from bandit_pp.policies.state import MIX, SAVING, State
 
-Score = Callable[[State, int, float, float], float]
-Choose = Callable[[State], int]
+# Each takes the policy's own kind of state.
+Score = Callable[[Any, int, float, float], float]
+Choose = Callable[[Any], int]
 
-CEILING, EXACT_AT, BASIC = 0, 1, 2  # Slots of the memory.
+
+@internal
+def _break_tie(scores: Vector, top: float, stream: Stream) -> int:
+    best = ties = 0
+    for arm in range(len(scores)):
+        if scores[arm] == top:
+            ties += 1
+            best = arm if ties == 1 or random.below(stream, ties) == 0 else best
+    return best
+
+
+@functools.lru_cache(maxsize=256)
+def _best_by(score: Score) -> Choose:
+    """Build a function that scores every arm and returns the best. Ties split evenly."""
+
+    @inline
+    def take_best(state: State) -> int:
+        scores, t = state.scores, float(state.round)
+        best, last, top, log_t = 0, 0, -np.inf, np.log(t)
+        for arm in range(len(scores)):
+            value = scores[arm] = score(state, arm, t, log_t)
+            last = arm if value >= top else last
+            best = arm if value > top else best
+            top = value if value > top else top
+        return best if best == last else _break_tie(scores, top, state.stream)
+
+    return take_best
+
+
+@inline
+def _stored(state: State, arm: int, t: float, log_t: float) -> float:
+    return checked_score(state.scores[arm])
+
+
+take_best = _best_by(_stored)
+
+
+@inline
+def from_mix(state: State, choice: Choice) -> int:
+    """Return the arm that the mix chose, and record why."""
+    arm, saving = choice
+    state.reason = SAVING if saving else MIX
+    return arm
+
+
+@internal
+def take_mix(state: State) -> int:
+    """Return the next arm of the best mix at the stored scores."""
+    return from_mix(state, spend(state.mix, state.scores, state.round))
+
+
+@inline
+def solve_on_estimates(state: State) -> float:
+    """Solve the program at the estimated means and return its value."""
+    lp = state.mix.simplex
+    for arm in state.usable:
+        lp.scores[arm] = state.arms[arm].estimate
+    return solve(lp)
 
 
 @functools.lru_cache(maxsize=256)
 def every_round(score: Score, budgeted: bool) -> Choose:
-    """Score every usable arm in every round."""
+    """Build a ``choose`` that scores every usable arm in every round."""
 
     @internal
     def choose(state: State) -> int:
@@ -37,104 +93,11 @@ def every_round(score: Score, budgeted: bool) -> Choose:
             state.scores[arm] = score(state, arm, t, log_t)
         return state.spend()
 
-    return choose if budgeted else best_by(score)
+    return choose if budgeted else _best_by(score)
 
 
-@functools.cache
-def score_all(score: Score) -> Callable[[State], None]:
-    """Build a function that only computes every usable arm's score."""
-
-    @kernel
-    def apply(state: State) -> None:
-        for arm in state.usable:
-            state.scores[arm] = score(state, arm, float(state.round), np.log(state.round))
-
-    return apply
-
-
-@internal
-def lift_ceiling(state: State, arm: int, observation: float) -> None:
-    """The ``observe`` that goes with ceilings: new data voids the arm's."""
-    state.memory[CEILING, arm] = np.inf
-    if arm != state.leader:
-        state.rival = np.inf
-
-
-@inline
-def renew(state: State) -> None:
-    """Void all ceilings once they have expired, and set when the next ones will."""
-    if state.round > state.expiry:
-        state.expiry = state.round + int(np.sqrt(state.round * len(state.arms) / 4))
-        state.rival = np.inf
-        fill(state.memory[CEILING], np.inf)
-
-
-@functools.cache
-def ceiling_of(score: Score) -> Callable[[State, int], float]:
-    """Return a function that gives an arm's ceiling, computing it if it is void."""
-
-    @inline
-    def ceiling(state: State, arm: int) -> float:
-        if state.memory[CEILING, arm] == np.inf:
-            later = float(state.expiry)
-            state.memory[CEILING, arm] = score(state, arm, later, np.log(later))
-        return state.memory[CEILING, arm]
-
-    return ceiling
-
-
-@functools.cache
-def under_ceilings(score: Score, budgeted: bool) -> Choose:
-    """Score only the arms that their ceilings do not rule out."""
-    ceiling = ceiling_of(score)
-
-    @internal
-    def choose_arm(state: State) -> int:
-        renew(state)
-        t, leader = float(state.round), max(state.leader, 0)
-        log_t = np.log(t)
-        best, top, ties = leader, score(state, leader, t, log_t), 1
-        if top > state.rival:
-            return leader
-        for arm in range(len(state.arms)):
-            if arm != leader and ceiling(state, arm) >= top:
-                value = score(state, arm, t, log_t)
-                if value > top:
-                    best, top, ties = arm, value, 1
-                elif value == top:
-                    ties += 1
-                    best = arm if random.below(state.stream, ties) == 0 else best
-        rival = -np.inf
-        for arm in range(len(state.arms)):
-            if arm != best:
-                rival = max(rival, ceiling(state, arm))
-        state.leader, state.rival = best, rival
-        return best
-
-    @internal
-    def choose_mix(state: State) -> int:
-        renew(state)
-        lp, t = state.program, float(state.round)
-        log_t = np.log(t)
-        for arm in state.usable:
-            if state.memory[BASIC, arm] == 0.0:
-                lp.scores[arm] = ceiling(state, arm)
-        for arm in lp.basis:
-            if arm < lp.arms:
-                lp.scores[arm], state.memory[EXACT_AT, arm] = score(state, arm, t, log_t), t
-                state.memory[BASIC, arm] = 1.0
-        while not is_optimal(lp):  # A basis of exact scores that beats the ceilings is optimal.
-            solve(lp)
-            fill(state.memory[BASIC], 0.0)
-            settled = True
-            for arm in lp.basis:
-                if arm < lp.arms:
-                    state.memory[BASIC, arm] = 1.0
-                    if state.memory[EXACT_AT, arm] != t:
-                        lp.scores[arm] = score(state, arm, t, log_t)
-                        state.memory[EXACT_AT, arm], settled = t, False
-            if settled:
-                break
-        return follow(state)
-
-    return choose_mix if budgeted else choose_arm
+@kernel
+def score_all(state: State) -> None:
+    """Compute an index policy's score of every usable arm, and choose nothing."""
+    for arm in state.usable:
+        state.scores[arm] = state.score(arm, float(state.round), np.log(state.round))

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
+from bandit_pp.budgets.mix import follow, is_neglected
 from bandit_pp.budgets.simplex import in_mix, solve
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.learners.belief import optimistic_mean
 from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.policies.spending import follow, is_neglected, take_best
+from bandit_pp.policies.indices import from_mix, solve_on_estimates, take_best
 from bandit_pp.policies.state import EXPLORING, State
-from bandit_pp.policies.thresholds import solve_on_estimates
 from bandit_pp.problem import Setting
 
 
@@ -38,17 +38,17 @@ def _choose_arm(state: State) -> int:
 
 @internal
 def _choose_mix(state: State) -> int:
-    lp, (challenger, bound) = state.program, _challenge(state)
+    mix, lp, (challenger, bound) = state.mix, state.mix.simplex, _challenge(state)
     solve_on_estimates(state)
     for row in range(len(lp.basis)):  # Challengers must not crowd out the arms that they face.
-        if lp.basis[row] == challenger and is_neglected(state, row) and state.earmark < 0:
-            state.earmark = challenger
-    if state.earmark < 0 and not in_mix(lp, challenger):
+        if lp.basis[row] == challenger and is_neglected(mix, row, state.round) and mix.earmark < 0:
+            mix.earmark = challenger
+    if mix.earmark < 0 and not in_mix(lp, challenger):
         lp.scores[challenger] = bound
         solve(lp)
-        state.earmark = challenger if in_mix(lp, challenger) else -1
+        mix.earmark = challenger if in_mix(lp, challenger) else -1
         solve_on_estimates(state)
-    return follow(state)
+    return from_mix(state, follow(mix, state.round))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from bandit_pp.errors import Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.families.finite import Finite
 from bandit_pp.learners.belief import Belief
-from bandit_pp.policies.base import UpperBoundPolicy
+from bandit_pp.policies.ceilings import UpperBoundPolicy
 from bandit_pp.policies.indices import Score
 from bandit_pp.policies.state import State
 

@@ -6,12 +6,12 @@ The simulator and the live agent both go through :func:`ask` and :func:`tell`.
 from collections.abc import Callable
 
 from bandit_pp.budgets.ledger import Ledger, charge, covers, fund, payable, reopen
-from bandit_pp.budgets.simplex import Simplex
+from bandit_pp.budgets.mix import Mix
 from bandit_pp.compiled import random
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.random import Stream
-from bandit_pp.compiled.structs import IntMatrix, Ints, Matrix, Struct, Vector
+from bandit_pp.compiled.structs import Ints, Matrix, Struct, Vector
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.learner import Learner, learn, refresh_each, restart
 
@@ -21,38 +21,26 @@ LONG_WAIT = 1000.0  # Rounds.
 
 
 class State(Struct):
-    """Everything that a policy may read or change."""
+    """What every policy may read or change. One that keeps more adds fields in a subclass."""
 
     round: int  # Pulls so far.
     learner: Learner
     arms: list[Belief]  # The learner's.
     usable: Ints  # The arms that some feasible mix can play.
     reach: Vector  # The largest share that each arm can take.
-    bases: IntMatrix  # The program's vertices, where they are few,
-    mixes: Matrix  # and each basic arm's share in them.
     ledger: Ledger
-    program: Simplex
+    mix: Mix  # Set under a budget only.
     stream: Stream
     settings: Vector  # The policy's constants.
-    memory: Matrix  # (slot, arm), zero at the start of a run.
+    memory: Matrix  # (slot, arm), for users' policies; zero at the start of a run.
     scores: Vector
     reason: int
     opening: int  # 1 until every usable arm has its first observations.
 
-    # Shared by the rules in `indices`, `spending` and `blocks`.
-    leader: int
-    rival: float
-    expiry: int
-    earmark: int
-    block: Ints  # Pulls left for each row of the basis,
-    whole_block: Ints  # out of these. The first is -1 in an inexact block.
-    block_left: int
-    block_length: int
-    counter: int
-
-    reset: Callable[[], None]
+    reset: Callable[[], None]  # Returns a subclass's fields to the start of a run.
     choose: Callable[[], int]
     observe: Callable[[int, float], None]
+    score: Callable[[int, float, float], float]  # An index policy's, of an arm at t and log t.
     spend: Callable[[], int]
 
 
@@ -64,9 +52,9 @@ def begin(state: State, seed: int, run: int) -> None:
     for slot in range(len(state.memory)):
         fill(state.memory[slot], 0.0)
     reopen(state.ledger)
-    state.round = state.expiry = state.block_left = state.counter = 0
-    state.leader = state.earmark = -1
-    state.opening = 1
+    if len(state.ledger.balance):
+        state.mix.restart(state.stream)
+    state.round, state.opening = 0, 1
     state.reset()
 
 

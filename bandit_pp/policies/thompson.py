@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from bandit_pp.compiled.compiler import inline
+from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.learners.belief import Belief
 from bandit_pp.policies import indices
 from bandit_pp.policies.base import Policy, Rules
@@ -12,14 +12,15 @@ from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
 
-@inline
-def _score(state: State, arm: int, t: float, log_t: float) -> float:
-    return state.arms[arm].draw(state.stream)
+@internal
+def _choose(state: State) -> int:
+    state.learner.draw(state.stream, state.usable, state.scores)
+    return state.spend()
 
 
 @functools.cache
 def _score_with(draw: Any) -> indices.Score:
-    """The same score for arms that share one sampler, which can then be inlined."""
+    """The same draws for independent arms that share one sampler, which can then be inlined."""
 
     @inline
     def score(state: State, arm: int, t: float, log_t: float) -> float:
@@ -44,6 +45,6 @@ class Thompson(Policy):
 
     def rules(self, setting: Setting) -> Rules:
         beliefs = [self.belief(family) for family in set(self.believed(setting))]
-        shared = all(type(each) is Belief and each.draw is beliefs[0].draw for each in beliefs)
-        score = _score_with(beliefs[0].draw) if shared else _score
-        return indices.every_round(score, setting.budget is not None), None
+        if all(type(each) is Belief and each.draw is beliefs[0].draw for each in beliefs):
+            return indices.every_round(_score_with(beliefs[0].draw), bool(setting.budget)), None
+        return _choose, None

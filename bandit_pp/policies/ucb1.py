@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
+from bandit_pp.budgets.mix import Mix
 from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.structs import Vector, zeros
 from bandit_pp.errors import Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.learners.belief import Belief
@@ -14,19 +16,25 @@ from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
-_MEAN, _WIDTH = 0, 1
+
+class UCB1State(State):
+    """The parts of each arm's score that change only when it is observed."""
+
+    ranges: Vector  # The width of its rewards' range.
+    means: Vector
+    widths: Vector  # Its bonus, over the square root of log t.
 
 
 @inline
-def _score(state: State, arm: int, t: float, log_t: float) -> float:
-    return state.memory[_MEAN, arm] + np.sqrt(log_t) * state.memory[_WIDTH, arm]
+def _score(state: UCB1State, arm: int, t: float, log_t: float) -> float:
+    return state.means[arm] + np.sqrt(log_t) * state.widths[arm]
 
 
 @internal
-def _observe(state: State, arm: int, reward: float) -> None:
+def _observe(state: UCB1State, arm: int, reward: float) -> None:
     belief = state.arms[arm]
-    state.memory[_MEAN, arm] = belief.mean
-    state.memory[_WIDTH, arm] = state.settings[arm] * np.sqrt(2.0 / belief.pulls)
+    state.means[arm] = belief.mean
+    state.widths[arm] = state.ranges[arm] * np.sqrt(2.0 / belief.pulls)
 
 
 @dataclass(frozen=True)
@@ -53,8 +61,9 @@ class UCB1(Policy):
             raise Unsupported(f"{family} has no known range. Give reward_range=..., or use KLUCB")
         return belief
 
-    def constants(self, setting: Setting) -> list[float | None]:
-        return [self.reward_range or family.reward_range for family in self.believed(setting)]
+    def own_state(self, setting: Setting, mix: Mix | None) -> State:
+        ranges = [self.reward_range or family.reward_range for family in self.believed(setting)]
+        return UCB1State(ranges=ranges, means=zeros(len(ranges)), widths=zeros(len(ranges)))
 
     def compiled_score(self) -> indices.Score:
         return _score

@@ -1,8 +1,6 @@
 """Everything about a problem that a learner may know."""
 
 import functools
-import itertools
-import math
 import numbers
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -15,7 +13,6 @@ from bandit_pp.budgets.funding import LONGEST_TOUR, Funding, Ints, Shortfall, pl
 from bandit_pp.budgets.ledger import CARRY, Ledger
 from bandit_pp.budgets.simplex import (
     Simplex,
-    basic_values,
     find_feasible,
     largest_shares,
     new_simplex,
@@ -26,9 +23,6 @@ from bandit_pp.errors import InfeasibleBudget, InputError
 from bandit_pp.families.base import Family
 
 MOST_ARMS = 20_000
-# With several resources, a mix that spent everything would often find none of its arms payable.
-_CAPITAL = 2.0
-_MOST_BASES = 600
 
 
 def named(items: Any, kind: type, remedy: str) -> dict[Name, Any]:
@@ -126,22 +120,6 @@ class Setting:
         return np.flatnonzero(self.reach > 0)
 
     @functools.cached_property
-    def vertices(self) -> tuple[Ints, Floats]:
-        """One basis for each vertex of the program, and its arms' shares; none if they are many."""
-        arms, rows = len(self.names), len(self.resources) + 1
-        columns = [*self.usable, *range(arms, arms + rows - 1)]
-        few = math.comb(len(columns), rows) <= _MOST_BASES
-        bases = np.array(
-            list(itertools.combinations(columns if few else (), rows)), np.int64
-        ).reshape(-1, rows)
-        values = np.empty(bases.shape)
-        basic_values(self.simplex(), bases, values)
-        feasible = (values >= 0).all(axis=1)
-        bases, values = bases[feasible], values[feasible]
-        distinct = np.unique(np.sort(np.where(values > 0, bases, -1)), axis=0, return_index=True)[1]
-        return bases[distinct], np.where(bases < arms, values, 0.0)[distinct]
-
-    @functools.cached_property
     def _funding(self) -> Funding:
         if not self.strict:
             return Funding(np.zeros((0, 2), np.int64), self.usable[:0], self.units.net[:0])
@@ -170,13 +148,10 @@ class Setting:
         return Ledger(
             strict=self.strict,
             net=self.units.net,
-            capital=_CAPITAL * (self.strict and size > 1),
-            scale=1 / self.units.size,
             reserve=np.array([balances, carries], np.int64),
             balance=zeros(size, dtype=np.int64),
             carry=zeros(size, dtype=np.int64),
             lowest=zeros(size),
-            parked=zeros(size),
             **vars(funding),
         )
 

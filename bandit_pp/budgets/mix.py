@@ -1,0 +1,225 @@
+"""Spend a budget on the best affordable mix of arms at given scores.
+
+The basis inverse converts the balance into pulls owed to each arm of the mix. The payable arm that
+is owed most goes next. With one resource that is the dear arm whenever the balance allows, and
+leftover balance is always spent.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from bandit_pp.budgets.ledger import Ledger, fund, holding, payable
+from bandit_pp.budgets.simplex import Simplex, find_feasible, new_simplex, plays, share, solve
+from bandit_pp.budgets.units import Units
+from bandit_pp.compiled import random
+from bandit_pp.compiled.arrays import fill
+from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.random import Stream
+from bandit_pp.compiled.structs import Ints, Struct, Vector, zeros
+from bandit_pp.learners.belief import Belief
+
+Choice = tuple[int, bool]  # An arm, and whether it only saves up for another.
+
+# With several resources, a mix that spent everything would often find none of its arms payable.
+_WORKING_BALANCE = 2.0
+
+
+class Mix(Struct):
+    """The current solution of the allocation program, and the state of spending on it."""
+
+    ledger: Ledger
+    simplex: Simplex
+    usable: Ints  # The arms that some feasible mix can play.
+    arms: list[Belief]  # Read only for how often, and when, each was last pulled.
+    scale: Vector  # Turns each resource's units into the program's net costs.
+    working_balance: float  # What it tries to keep in hand, on that scale.
+    set_aside: Vector  # Balance that it does not spend yet, on that scale.
+    earmark: int  # The arm that it is saving for, or -1.
+
+    restart: Callable[[Stream], None]
+
+
+@internal
+def _restart(mix: Mix, stream: Stream) -> None:
+    """Start from a random vertex and a random order of columns, so that ties split evenly."""
+    lp = mix.simplex
+    mix.earmark = -1
+    fill(mix.set_aside, 0.0)
+    for arm in range(lp.arms):
+        other = random.below(stream, arm + 1)
+        lp.rank[arm] = lp.rank[other]
+        lp.rank[other] = arm
+    for arm in range(lp.arms):
+        lp.rank[arm] -= lp.arms + 1
+        lp.allowed[arm] = 0
+    lp.rank[len(lp.rank) - 1] = -lp.arms - 2
+    for arm in mix.usable:
+        lp.allowed[arm] = 1
+    find_feasible(lp)
+    for arm in range(lp.arms):
+        lp.scores[arm] = random.uniform(stream)
+    solve(lp)
+
+
+def new_mix(ledger: Ledger, units: Units, usable: Ints, arms: Sequence[Belief]) -> Mix:
+    """Set up the spending of a ledger's balance."""
+    resources = len(units.size)
+    return Mix(
+        ledger=ledger,
+        simplex=new_simplex(units.scaled),
+        usable=usable,
+        arms=arms,
+        scale=1 / units.size,
+        working_balance=_WORKING_BALANCE * (ledger.strict and resources > 1),
+        set_aside=zeros(resources),
+        restart=_restart,
+    )
+
+
+@inline
+def _spendable(mix: Mix, resource: int) -> float:
+    held = holding(mix.ledger, resource) * mix.scale[resource]
+    return held - mix.working_balance - mix.set_aside[resource]
+
+
+@internal
+def ration_surplus(mix: Mix) -> None:
+    """Set aside the unspent balance of a resource that is not binding; return it once it binds.
+
+    It comes back gradually. Spent in one go, a heap of a nearly worthless resource would crowd the
+    mix's other arms out, and a valuable resource would pile up in its turn.
+    """
+    lp, spent = mix.simplex, True
+    for resource in range(len(mix.scale)):
+        slack = False
+        for column in lp.basis:
+            slack |= column == lp.arms + resource
+        spendable = _spendable(mix, resource)
+        if slack:
+            mix.set_aside[resource] = max(mix.set_aside[resource] + spendable, 0.0)
+        spent &= slack or spendable <= 1.0
+    if spent:
+        for resource in range(len(mix.scale)):
+            mix.set_aside[resource] = max(mix.set_aside[resource] - 1.0, 0.0)
+
+
+@inline
+def _owed(mix: Mix, row: int) -> float:
+    owed = 0.0
+    for resource in range(len(mix.ledger.balance)):
+        owed += mix.simplex.inverse[row, resource] * _spendable(mix, resource)
+    return owed
+
+
+@inline
+def track(mix: Mix) -> Choice:
+    """Choose the next arm of the mix, or a saver if none of them is payable."""
+    lp = mix.simplex
+    if len(mix.ledger.balance) > 1:
+        ration_surplus(mix)
+    best = wanted = -1
+    most = most_wanted = -np.inf
+    for row in range(len(lp.basis)):
+        arm = lp.basis[row]
+        if arm >= lp.arms:
+            continue
+        owed = _owed(mix, row) + 1e-9 * share(lp, row)
+        if share(lp, row) == 0.0 and owed < 1 - 1e-9:
+            continue  # An arm with no share may only use up a surplus or repay a debt.
+        if owed > most_wanted:
+            wanted, most_wanted = arm, owed
+        if owed > most and payable(mix.ledger, arm):
+            best, most = arm, owed
+    if best < 0:
+        return fund(mix.ledger, wanted), True
+    return best, False
+
+
+@internal
+def pursue(mix: Mix, target: int, now: int) -> int:
+    """Return ``target`` if payable. Otherwise save for it, with the mix's arms if they can."""
+    ledger, lp = mix.ledger, mix.simplex
+    if payable(ledger, target):
+        return target
+    best, shortest = -1, 32.0 + now / 8
+    for row in range(len(lp.basis)):
+        arm = lp.basis[row]
+        if not plays(lp, row) or not payable(ledger, arm):
+            continue
+        wait = 0.0
+        for resource in range(len(ledger.balance)):
+            lack = ledger.net[target, resource] - ledger.balance[resource]
+            saving = -ledger.net[arm, resource]
+            if lack > 0 and saving > 0:
+                wait = max(wait, lack / saving)
+            elif lack > saving:
+                wait = np.inf
+        if 0.0 < wait < shortest:
+            best, shortest = arm, wait
+    return best if best >= 0 else fund(ledger, target)
+
+
+@inline
+def is_neglected(mix: Mix, row: int, now: int) -> bool:
+    """Whether by round ``now`` an arm of the mix has rested far longer than its share allows."""
+    lp = mix.simplex
+    if not plays(lp, row):
+        return False
+    return (now - mix.arms[lp.basis[row]].asked_at - 16) * share(lp, row) > 4.0
+
+
+@inline
+def follow(mix: Mix, now: int) -> Choice:
+    """Track the solved mix, but keep saving for a neglected arm that it once asked for.
+
+    Without that earmark, a dear arm that random scores favour only now and then would never be
+    pulled: a less dear arm would always take the balance first.
+    """
+    lp, arms = mix.simplex, mix.arms
+    if mix.ledger.strict:
+        for row in range(len(lp.basis)):
+            arm = lp.basis[row]
+            if is_neglected(mix, row, now):
+                rarer = mix.earmark < 0 or arms[arm].asked < arms[mix.earmark].asked
+                if rarer and not payable(mix.ledger, arm):
+                    mix.earmark = arm
+    if mix.earmark < 0:
+        return track(mix)
+    arm = pursue(mix, mix.earmark, now)
+    if arm == mix.earmark:
+        mix.earmark = -1
+    return arm, mix.earmark >= 0
+
+
+@inline
+def checked_score(score: float) -> float:
+    """Return a score, unless it is NaN."""
+    if np.isnan(score):
+        raise ValueError("A score is NaN. Make the index return a number for every arm.")
+    return score
+
+
+@inline
+def _load_scores(mix: Mix, scores: Vector) -> None:
+    """Copy the scores into the program. Infinite ones outrank, or rank below, all the rest."""
+    lp, low, high = mix.simplex, np.inf, -np.inf
+    for arm in mix.usable:
+        score = lp.scores[arm] = checked_score(scores[arm])
+        low, high = min(low, score), max(high, score)
+    if low == -np.inf or high == np.inf:
+        size = 1.0
+        for arm in mix.usable:
+            if np.isfinite(scores[arm]):
+                size = max(size, abs(scores[arm]))
+        for arm in mix.usable:
+            if not np.isfinite(scores[arm]):
+                lp.scores[arm] = np.sign(scores[arm]) * size * 1e9
+
+
+@inline
+def spend(mix: Mix, scores: Vector, now: int) -> Choice:
+    """Solve the program on the scores and choose the next arm of its mix."""
+    _load_scores(mix, scores)
+    solve(mix.simplex)
+    return follow(mix, now)
