@@ -1,6 +1,5 @@
 """How often each arm is pulled."""
 
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from bandit_pp.checks.verdict import CONSISTENT, INCONCLUSIVE, INCONSISTENT, Fin
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
 from bandit_pp.policies import LockOnIndex, Policy
+from bandit_pp.policies.labels import by_label
 from bandit_pp.problem import Bandit
 from bandit_pp.theory.bound import Bound
 
@@ -120,21 +120,8 @@ def pull_growth(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = None)
 
 
 def labelled(policies: Any) -> dict[str, Policy]:
-    """One policy, a list or a dictionary of them, by the labels that a study gives them."""
-    if isinstance(policies, Mapping):
-        pairs = list(policies.items())
-    else:
-        listed = policies if isinstance(policies, Iterable) else [policies] * (policies is not None)
-        pairs = [(getattr(each, "name", ""), each) for each in listed]
-    found: dict[str, Policy] = {}
-    for name, policy in pairs:
-        if not isinstance(policy, Policy):
-            raise InputError(f"policies is {policies!r}. Give those that were simulated.")
-        label, copy = str(name), 1
-        while label in found:
-            label = f"{name} ({(copy := copy + 1)})"
-        found[label] = policy
-    return found
+    """The simulated policies that the user gives, if any, by their labels in the study."""
+    return by_label(() if policies is None else policies, "Give those that were simulated.")
 
 
 def lock_on_policies(runs: xr.Dataset, policies: Any) -> dict[str, LockOnIndex]:

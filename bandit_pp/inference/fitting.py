@@ -22,7 +22,7 @@ from bandit_pp.inference.results import Fit
 from bandit_pp.logs.reading import read_log
 from bandit_pp.logs.samples import Sample, split
 from bandit_pp.problem import Bandit, Budget, Setting
-from bandit_pp.theory import batch
+from bandit_pp.theory.bound import VARIABLES, bounds
 
 _CHAINS = 4
 
@@ -157,7 +157,7 @@ def _tree(
                     name if other.ndim == values.ndim + 1 else f"{name}_{arm}", {}
                 )[arm] = chains(values)
     results = {
-        k: (("chain", "draw", *batch.VARIABLES[k][0]), chains(v))
+        k: (("chain", "draw", *VARIABLES[k][0]), chains(v))
         for k, v in bound.items()
         if k != "feasible"
     }
@@ -245,7 +245,7 @@ def fit(
         for f, each in zip(setting.families, members, strict=True)
     ]
     net = (setting.units.net / setting.units.per_one)[None]
-    bound = batch.bounds(setting.families, members, net, size, searched)
+    bound = bounds(setting.model, members, net, size, searched)
     tree = _tree(setting, samples, found, bound)
     tree.attrs.update(provenance("fit", setting=setting.describe(), seed=seed))
     bandit = Bandit(

@@ -42,6 +42,19 @@ def reset(belief: Candidates) -> None:
 
 
 @inline
+def add_term(log_likelihood: float, term: float) -> float:
+    """Add one observation's term. One that is undefined rules the candidate out."""
+    total = log_likelihood + term
+    return total if total == total else -np.inf
+
+
+@inline
+def rounding_error(term: float) -> float:
+    """How far one observation's term may move the difference of two log-likelihoods."""
+    return ROUNDING * (1.0 + abs(term))
+
+
+@inline
 def weigh(belief: Candidates, observation: float) -> None:
     """Add an observation to each candidate's log-likelihood."""
     values, fresh, laws = belief.log_likelihoods, belief.scratch, belief.laws
@@ -50,8 +63,7 @@ def weigh(belief: Candidates, observation: float) -> None:
     for member in range(len(values)):
         value = values[member]
         if value > -np.inf:
-            value += laws.log_density(member, observation)
-        value = value if value == value else -np.inf
+            value = add_term(value, laws.log_density(member, observation))
         fresh[member] = value
         second = max(second, min(top, value))
         best = member if value > top else best
@@ -59,7 +71,7 @@ def weigh(belief: Candidates, observation: float) -> None:
     if abs(top) == np.inf:
         belief.skipped += 1
         return
-    belief.tolerance += ROUNDING * (1.0 + abs(top))
+    belief.tolerance += rounding_error(top)
     for member in range(len(values)):
         values[member] = fresh[member] - top
     belief.ties = 1

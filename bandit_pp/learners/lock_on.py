@@ -11,7 +11,14 @@ from bandit_pp.compiled.compiler import allocating, kernel
 from bandit_pp.compiled.control import Control, interrupted
 from bandit_pp.compiled.laws import Laws, rewind
 from bandit_pp.compiled.structs import Ints, Matrix, Struct, Vector
-from bandit_pp.learners.candidates import ROUNDING, Candidates, is_wrong, reset, weigh
+from bandit_pp.learners.candidates import (
+    Candidates,
+    add_term,
+    is_wrong,
+    reset,
+    rounding_error,
+    weigh,
+)
 
 
 class Experiment(Struct):
@@ -32,7 +39,11 @@ class Experiment(Struct):
 
 @functools.lru_cache(maxsize=64)
 def lock_on_for(sample: Any, log_density: Any) -> Callable[[Experiment, Control], None]:
-    """Build the loop around one family's kernels. Ratios are kept relative to the truth."""
+    """Build the loop around one family's kernels.
+
+    It knows the truth, so it keeps ratios relative to that and drops hopeless rivals. A belief can
+    do neither, and would cost a pass over every candidate in every step.
+    """
 
     @kernel
     def lock_on(trial: Experiment, control: Control) -> None:
@@ -55,14 +66,14 @@ def lock_on_for(sample: Any, log_density: Any) -> Callable[[Experiment, Control]
                 own, worst, k = log_density(laws, truth, x), -np.inf, 0
                 if not abs(own) < np.inf:  # The draw was rounded onto a pole, and says nothing.
                     continue
-                rounding += ROUNDING * (1.0 + abs(own))
+                rounding += rounding_error(own)
                 while k < active:
-                    ratio = ratios[k] + (log_density(laws, rivals[k], x) - own)
+                    ratio = add_term(ratios[k], log_density(laws, rivals[k], x) - own)
                     if ratio > hopeless:
                         ratios[k], worst = ratio, ratio if ratio > worst else worst
                         k += 1
                     else:  # Ville's inequality covers it from here; its ratio stays in the bound.
-                        retired += np.exp(ratio) if ratio == ratio else 0.0
+                        retired += np.exp(ratio)
                         active -= 1
                         ratios[k], rivals[k] = ratios[active], rivals[active]
                 last_wrong = step if worst >= -rounding else last_wrong

@@ -17,10 +17,10 @@ from bandit_pp.compiled.structs import CompileError, upcast, zeros
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.learners.belief import Belief
-from bandit_pp.learners.learner import independent
 from bandit_pp.policies import indices
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
+from bandit_pp.problem.model import Product
 
 Rules = tuple[indices.Choose, Callable[[Any, int, float], None] | None]
 
@@ -108,17 +108,16 @@ class Policy:
 
     def start(self, setting: Setting) -> State:
         """Build the state in which the policy plays a setting."""
-        beliefs = []
-        for name, family in zip(setting.names, self.believed(setting), strict=True):
-            try:
-                beliefs.append(self.belief(family))
-            except Unsupported as error:
-                raise Unsupported(f"{self.name} cannot play arm {name!r}: {error}.") from None
-        ledger, arms = setting.ledger(), len(beliefs)
+        model = Product(setting.names, tuple(self.believed(setting)))
+        try:
+            learner = model.learner(self.needs, self.belief)
+        except Unsupported as error:
+            raise Unsupported(f"{self.name} cannot play {error}.") from None
+        ledger, beliefs, arms = setting.ledger(), learner.arms, len(setting.names)
         mix = new_mix(ledger, setting.units, setting.usable, beliefs) if setting.budget else None
         state = self.own_state(setting, mix)
         state.set(
-            learner=independent(beliefs, self.needs),
+            learner=learner,
             arms=beliefs,
             usable=setting.usable,
             reach=setting.reach,

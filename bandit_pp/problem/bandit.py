@@ -5,13 +5,12 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from bandit_pp.budgets.budget import Budget, Name
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable
 from bandit_pp.errors import InputError
 from bandit_pp.families.base import Arm
+from bandit_pp.problem.model import Point
 from bandit_pp.problem.setting import Setting, named
 
 if TYPE_CHECKING:
@@ -34,6 +33,7 @@ class Bandit(Printable):
         self._arms = named(arms, Arm, "Give a family at its truth, such as Bernoulli().at(p=0.3).")
         self.setting = Setting({name: arm.family for name, arm in self._arms.items()}, budget)
         self.names, self.budget = self.setting.names, budget
+        self.truth: Point = tuple(arm.values for arm in self._arms.values())
 
     @property
     def arms(self) -> Mapping[Name, Arm]:
@@ -41,16 +41,20 @@ class Bandit(Printable):
         return MappingProxyType(self._arms)
 
     @functools.cached_property
+    def _means(self) -> tuple[Floats, Floats]:
+        means, errors = self.setting.model.means(self.truth)
+        means.flags.writeable = False
+        return means[0], errors[0]
+
+    @property
     def means(self) -> Floats:
         """Each arm's mean reward."""
-        means = np.array([arm.mean for arm in self._arms.values()], dtype=float)
-        means.flags.writeable = False
-        return means
+        return self._means[0]
 
-    @functools.cached_property
+    @property
     def mean_errors(self) -> Floats:
         """How far rounding may have moved each mean."""
-        return np.array([arm.family.mean_error(arm.values) for arm in self._arms.values()])
+        return self._means[1]
 
     def describe(self) -> dict[str, Any]:
         """The problem as plain data."""

@@ -21,6 +21,7 @@ from bandit_pp.budgets.units import in_units
 from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InfeasibleBudget, InputError
 from bandit_pp.families.base import Family
+from bandit_pp.problem.model import Model, Product
 
 MOST_ARMS = 20_000
 
@@ -60,6 +61,7 @@ class Setting:
             raise InputError(f"budget is {budget!r}. Give bp.Budget(costs=..., per_round=...).")
         self.names: tuple[Name, ...] = tuple(by_name)
         self.families: tuple[Family, ...] = tuple(by_name.values())
+        self.model: Model = Product(self.names, self.families)
         self.budget = budget
         self.resources = budget.resources if budget else ()
         self.costs = budget.costs_of(self.names) if budget else np.zeros((len(by_name), 0))

@@ -1,7 +1,6 @@
 """Simulate policies on a problem."""
 
 import hashlib
-import itertools
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from bandit_pp import validation
 from bandit_pp.compiled.control import Control
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.errors import Unsupported
 from bandit_pp.execution import Plan, execute, provenance
 from bandit_pp.execution.plan import Arrays, Part
 from bandit_pp.families.base import Arm, Family
@@ -22,6 +21,7 @@ from bandit_pp.families.finite import Finite
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.candidates import Candidates
 from bandit_pp.policies import Oracle, Policy, recommended
+from bandit_pp.policies.labels import by_label
 from bandit_pp.policies.state import State
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.simulation import loop
@@ -43,27 +43,14 @@ def _times(horizon: int, checkpoints: Any) -> NDArray[np.int64]:
 
 
 def _labelled(bandit: Bandit, policies: Any) -> dict[str, Policy]:
-    if policies is None:
-        policies = recommended(bandit)
-    listed = policies.values() if isinstance(policies, Mapping) else policies
-    listed = (
-        list(listed) if isinstance(listed, Iterable) and not isinstance(listed, str) else [listed]
-    )
-    if not listed or not all(isinstance(policy, Policy) for policy in listed):
-        raise InputError(f"policies is {policies!r}. Give a list such as [bp.policies.Thompson()].")
-    names = map(str, policies) if isinstance(policies, Mapping) else (p.name for p in listed)
-    labelled: dict[str, Policy] = {}
-    for name, policy in zip(names, listed, strict=True):
-        label = next(
-            n for k in itertools.count(1) if (n := name + f" ({k})" * (k > 1)) not in labelled
-        )
-        labelled[label] = policy.knowing(bandit) if isinstance(policy, Oracle) else policy
-    return labelled
+    chosen = recommended(bandit) if policies is None else policies
+    found = by_label(chosen, "Give a list such as [bp.policies.Thompson()].", least=1)
+    return {k: p.knowing(bandit) if isinstance(p, Oracle) else p for k, p in found.items()}
 
 
-def _source(arm: Arm, believed: Family, belief: Belief) -> loop.Source:
+def _connect(source: loop.Source, arm: Arm, believed: Family, belief: Belief) -> loop.Source:
+    """Say what a source shows the policy, and what follows its estimate."""
     family = arm.family
-    source = family.sampler(arm.values, loop.Source)
     source.truth = -1
     if family.reward != "observation":
         source.pays_error, source.shows_reward = 1, believed.reward == "observation"
@@ -109,9 +96,8 @@ class _Runs:
     def _build(self, index: int) -> tuple[State, loop.Study]:
         policy, setting = self.policies[index], self.bandit.setting
         state = policy.start(setting)
-        sources = list(
-            map(_source, self.bandit.arms.values(), policy.believed(setting), state.arms)
-        )
+        laws, arms = setting.model.sources(self.bandit.truth, loop.Source), self.bandit.arms
+        sources = list(map(_connect, laws, arms.values(), policy.believed(setting), state.arms))
         return state, loop.Study(sources=sources, seed=self.seed, times=self.times)
 
     def prepare(self) -> None:

@@ -7,6 +7,7 @@ K_j`. Without a budget this is the constant of Lai and Robbins (1985).
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,11 +18,28 @@ from bandit_pp.budgets.budget import Name
 from bandit_pp.budgets.simplex import new_simplex
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable, figure
-from bandit_pp.errors import InputError
+from bandit_pp.errors import InputError, ModelError
+from bandit_pp.execution.threads import progress_bar
 from bandit_pp.families.results import Estimate, Infimum
 from bandit_pp.problem.bandit import Bandit, require_bandit
-from bandit_pp.theory.allocation import Allocation, allocation_of, solve_bandit, solver_shares
+from bandit_pp.problem.model import Model, Point
+from bandit_pp.theory.allocation import (
+    Allocation,
+    allocation_of,
+    solve_bandit,
+    solve_programs,
+    solver_shares,
+)
 from bandit_pp.theory.divergence import infima
+
+VARIABLES: dict[str, tuple[tuple[str, ...], Any]] = {
+    "constant": ((), float),
+    "value": ((), float),
+    "feasible": ((), bool),
+    "degenerate": ((), bool),
+    **dict.fromkeys(("means", "shares", "gaps", "kl_inf"), (("arm",), float)),
+    "prices": (("resource",), float),
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -58,7 +76,7 @@ class Bound(Printable):
         return pd.concat([self.bandit.to_frame().iloc[:, 1:], results], axis=1)
 
 
-def constant_terms(solved: geometry.Solutions, kl_inf: Floats) -> Floats:
+def _terms(solved: geometry.Solutions, kl_inf: Floats) -> Floats:
     """Each arm's part of M, for a batch, at the optimal prices that make M largest."""
     counted = (solved.gaps > 0) & (solved.gaps < np.inf)
     gaps = solved.gaps.copy()
@@ -68,6 +86,41 @@ def constant_terms(solved: geometry.Solutions, kl_inf: Floats) -> Floats:
             geometry.costliest_gaps(new_simplex(solved.net[0]), solved, weights, gaps)
         terms = np.where(counted, np.where(kl_inf > 0, gaps / kl_inf, np.inf), 0.0)
     return np.where(np.isnan(kl_inf), np.nan, terms)
+
+
+def bounds(
+    model: Model, batch: Point, net: Floats, size: int, searched: int | None = None
+) -> dict[str, Any]:
+    """Compute ``VARIABLES`` at ``size`` points. ``net`` is (1 or size, arm, resource).
+
+    These are the steps of :func:`lower_bound`, without its evidence. Infeasible problems get NaN.
+    Where K needs a search, so do K and M for all but ``searched`` evenly spaced points.
+    """
+    means, errors = model.means(batch, size)
+    if not (finite := np.isfinite(means).all(axis=0)).all():
+        raise ModelError(
+            f"Arm {model.names[finite.argmin()]!r} has no finite mean at some of these parameters, "
+            "so they have no bound. Give priors or values under which the mean exists."
+        )
+    scale = abs(net).max(axis=1, keepdims=True)
+    scale[scale == 0] = 1
+    solved = solve_programs(net / scale, means, errors)
+    gaps, slow = solved.gaps, searched is not None and model.searches
+    if searched and slow:
+        gaps = np.where(np.arange(size)[:, None] % max(size // searched, 1), np.nan, gaps)
+    with progress_bar((gaps < np.inf).sum(), "infima", None if slow else False) as bar:
+        kl_inf = model.infima(batch, gaps, solved.slack, bar.update)
+    return {
+        "constant": _terms(solved, kl_inf).sum(axis=1),
+        "value": solved.value,
+        "feasible": solved.status != geometry.INFEASIBLE,
+        "degenerate": solved.status == geometry.DEGENERATE,
+        "means": means,
+        "shares": solved.shares,
+        "gaps": solved.gaps,
+        "kl_inf": kl_inf,
+        "prices": solved.prices / scale[:, 0],
+    }
 
 
 def _standard_error(
@@ -109,9 +162,10 @@ def lower_bound(bandit: Bandit) -> Bound:
     2     0.9    10 0.166667    0         0          0
     """
     solved = solve_bandit(require_bandit(bandit), solver_shares(bandit) > 1e-9)
-    found = infima(list(bandit.arms.values()), solved.gaps[0].tolist(), solved.slack[0].tolist())
+    arms = list(bandit.arms.values())
+    found = infima(bandit.setting.model, arms, solved.gaps[0], solved.slack[0])
     kl_inf = np.array([each.value for each in found])
-    terms = constant_terms(solved, kl_inf[None])[0]
+    terms = _terms(solved, kl_inf[None])[0]
     allocation = allocation_of(bandit, solved)
     columns = {"gaps": solved.gaps[0], "kl_inf": kl_inf, "terms": terms}
     return Bound(

@@ -7,12 +7,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from bandit_pp import validation
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import EPSILON, Arm, Family
 from bandit_pp.families.builtin.closed_form import Case, ClosedForm
 from bandit_pp.families.finite import Finite, unrestricted
 from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum, computed
+from bandit_pp.problem.model import Model, Product
 
 
 def require_arm(name: str, value: Any) -> Arm:
@@ -115,16 +119,10 @@ def chernoff_rate(truth: Arm, rival: Arm | None = None) -> Estimate:
     return Estimate(max(-least, 0.0), getattr(least, "standard_error", 0.0))
 
 
-def infima(arms: Sequence[Arm], gaps: Sequence[float], slack: Sequence[float]) -> list[Infimum]:
+def infima(model: Model, arms: Sequence[Arm], gaps: Floats, slack: Floats) -> list[Infimum]:
     """K for each arm. The convex ones are solved by cvxpy, in one program, and then polished."""
-    found, solved, convex = [], {}, defaultdict(list)
-    for i, key in enumerate(zip(arms, map(float, gaps), map(float, slack), strict=True)):
-        arm, gap, error = key
-        if key not in solved:
-            solved[key] = (
-                UNREACHABLE if gap == math.inf else arm.family.infimum(arm.values, gap, error)
-            )
-        found.append(solved[key])
+    found, convex = model.closest([arm.values for arm in arms], gaps, slack), defaultdict(list)
+    for i, arm in enumerate(arms):
         if isinstance(arm.family, ClosedForm) and 0 < found[i].value < math.inf:
             convex[type(arm.family)].append(i)
     cases = {
@@ -172,4 +170,5 @@ def kl_inf(arm: Arm, mean_above: float) -> Infimum:
     gap, slack = threshold - arm.mean, arm.family.mean_error(arm.values) + EPSILON * abs(threshold)
     if gap < -slack:
         return Infimum(0.0, arm, "the truth itself")
-    return infima([arm], [gap if gap > slack else 0.0], [slack])[0]
+    gaps = np.array([gap if gap > slack else 0.0])
+    return infima(Product((0,), (arm.family,)), [arm], gaps, np.array([slack]))[0]

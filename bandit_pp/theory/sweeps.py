@@ -21,7 +21,7 @@ from bandit_pp.families.base import EPSILON, Arm
 from bandit_pp.families.builtin.closed_form import ClosedForm
 from bandit_pp.families.finite import Finite
 from bandit_pp.problem.bandit import Bandit, require_bandit
-from bandit_pp.theory import batch
+from bandit_pp.theory.bound import VARIABLES, bounds
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class _Grid:
     def __call__(self, part: Part, out: Arrays, control: Control) -> None:
         setting = self.bandit.setting
         quick = all(isinstance(family, ClosedForm) for family in setting.families)
-        size = 100_000 if quick else 1 if any(f.searches for f in setting.families) else 200
+        size = 100_000 if quick else 1 if setting.model.searches else 200
         step = max(size // len(setting.names), 1)  # Small enough for Ctrl-C to be heard.
         for start in range(part[0].start, part[0].stop, step):
             if control.stop:
@@ -111,7 +111,7 @@ class _Grid:
     def solve(self, points: Any) -> dict[str, Any]:
         setting = self.bandit.setting
         net = (setting.units.net / setting.units.per_one)[None]
-        members = [dict(arm.values) for arm in self.bandit.arms.values()]
+        members = [dict(values) for values in self.bandit.truth]
         places = np.unravel_index(points, [len(axis.values) for axis in self.axes])
         for axis, place in zip(self.axes, places, strict=True):
             if axis.parameter is not None:
@@ -121,7 +121,7 @@ class _Grid:
             costs = setting.costs[:, axis.index]
             extra = costs - axis.values[place, None]
             net[:, :, axis.index] = np.where(abs(extra) <= 4 * EPSILON * costs, 0.0, extra)
-        return batch.bounds(setting.families, members, net, len(points))
+        return bounds(setting.model, members, net, len(points))
 
 
 def sweep(
@@ -164,14 +164,14 @@ def sweep(
     axes += [] if parameters is None else _parameter_axes(bandit, parameters)
     if not axes:
         raise InputError("There is nothing to sweep. Give per_round or parameters.")
-    if taken := {axis.name for axis in axes} & {*batch.VARIABLES, "basis", "arm", "resource"}:
+    if taken := {axis.name for axis in axes} & {*VARIABLES, "basis", "arm", "resource"}:
         raise InputError(f"{taken.pop()!r} names a part of the result. Rename the resource.")
     shape, setting = [len(axis.values) for axis in axes], bandit.setting
     labels = {"arm": list(bandit.names), "resource": list(setting.resources)}
     grid = _Grid(bandit, axes)
     plan = Plan(
         leading=("point",),
-        variables=batch.VARIABLES,
+        variables=VARIABLES,
         coords={"point": range(math.prod(shape)), **labels},
         attrs=provenance("sweep", problem=bandit.describe()),
         fill=grid,

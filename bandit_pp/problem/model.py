@@ -1,0 +1,120 @@
+"""The laws of all arms' rewards, as a function of one parameter.
+
+A *point* is one value of that parameter, such as the truth. A *batch* is several points in one:
+each of its entries is an array with a leading axis, or a single value that all of them share. So a
+point is also a batch. Arrays of results run over point, then arm.
+"""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bandit_pp.budgets.budget import Name
+from bandit_pp.compiled.laws import Laws
+from bandit_pp.compiled.structs import Floats
+from bandit_pp.errors import Unsupported
+from bandit_pp.families.base import Family, Parameters
+from bandit_pp.families.results import UNREACHABLE, Infimum
+from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.learner import Learner, independent
+
+Point = Sequence[Parameters]  # The parameters as each arm sees them.
+L = TypeVar("L", bound=Laws)
+
+
+class Model(ABC):
+    """What the bound, the simulator and a policy ask about the arms' laws."""
+
+    names: tuple[Name, ...]
+
+    @property
+    @abstractmethod
+    def searches(self) -> bool:
+        """Whether K takes a search, and so tenths of a second."""
+
+    @abstractmethod
+    def means(self, batch: Point, size: int = 1) -> tuple[Floats, Floats]:
+        """Each arm's mean at ``size`` points, and how far rounding may have moved it."""
+
+    @abstractmethod
+    def kl(self, point: Point, other: Point) -> Floats:
+        """Each arm's divergence, or its rate, from one point to another."""
+
+    @abstractmethod
+    def sources(self, point: Point, kind: type[L]) -> list[L]:
+        """Each arm's law in compiled form, ready to give observations."""
+
+    @abstractmethod
+    def closest(self, point: Point, gaps: Floats, slack: Floats) -> list[Infimum]:
+        """For each arm, K to a mean that is higher by its gap, and the law that reaches it.
+
+        Each gap is known to within its ``slack``. An infinite one cannot be closed.
+        """
+
+    @abstractmethod
+    def infima(
+        self, batch: Point, gaps: Floats, slack: Floats, advance: Callable[[int], Any]
+    ) -> Floats:
+        """K alone, for a batch; NaN where the gap is. Counts the finite gaps off to ``advance``."""
+
+    @abstractmethod
+    def learner(self, needs: Collection[str], belief: Callable[[Family], Belief]) -> Learner:
+        """A fresh learner with the methods in ``needs``. ``belief`` starts one about a family."""
+
+
+@dataclass(frozen=True)
+class Product(Model):
+    """Arms that share no parameter, so that each arm's family answers for it alone."""
+
+    names: tuple[Name, ...]
+    families: tuple[Family, ...]
+
+    @property
+    def searches(self) -> bool:
+        return any(family.searches for family in self.families)
+
+    def means(self, batch: Point, size: int = 1) -> tuple[Floats, Floats]:
+        means, errors = np.empty((2, size, len(self.families)))
+        for arm, (family, members) in enumerate(zip(self.families, batch, strict=True)):
+            means[:, arm], errors[:, arm] = family.means(members, size)
+        return means, errors
+
+    def kl(self, point: Point, other: Point) -> Floats:
+        return np.array([f.kl(p, q) for f, p, q in zip(self.families, point, other, strict=True)])
+
+    def sources(self, point: Point, kind: type[L]) -> list[L]:
+        return [f.sampler(values, kind) for f, values in zip(self.families, point, strict=True)]
+
+    def closest(self, point: Point, gaps: Floats, slack: Floats) -> list[Infimum]:
+        @functools.cache  # Equal arms are searched once.
+        def find(family: Family, items: Any, gap: float, error: float) -> Infimum:
+            return UNREACHABLE if gap == math.inf else family.infimum(dict(items), gap, error)
+
+        members = (tuple(values.items()) for values in point)
+        return list(map(find, self.families, members, gaps.tolist(), slack.tolist()))
+
+    def infima(
+        self, batch: Point, gaps: Floats, slack: Floats, advance: Callable[[int], Any]
+    ) -> Floats:
+        kl_inf = np.where(np.isnan(gaps), np.nan, np.inf)
+        for arm, (family, members) in enumerate(zip(self.families, batch, strict=True)):
+            todo = np.flatnonzero(gaps[:, arm] < np.inf)
+            for rows in todo[:, None] if family.searches or not len(todo) else [todo]:
+                some = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in members.items()}
+                kl_inf[rows, arm] = family.infima(some, gaps[rows, arm], slack[rows, arm])
+                advance(len(rows))
+        return kl_inf
+
+    def learner(self, needs: Collection[str], belief: Callable[[Family], Belief]) -> Learner:
+        beliefs = []
+        for name, family in zip(self.names, self.families, strict=True):
+            try:
+                beliefs.append(belief(family))
+            except Unsupported as error:
+                raise Unsupported(f"arm {name!r}: {error}") from None
+        return independent(beliefs, needs)
