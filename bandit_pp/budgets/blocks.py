@@ -8,7 +8,7 @@ from bandit_pp.budgets.ledger import fund, payable
 from bandit_pp.budgets.mix import Choice, Mix, ration_surplus, track
 from bandit_pp.budgets.simplex import plays, share
 from bandit_pp.compiled.compiler import inline, internal
-from bandit_pp.compiled.structs import Ints, Struct, zeros
+from bandit_pp.compiled.structs import Ints, Struct, Vector, zeros
 
 LONGEST = 64  # Where exact proportions need more pulls, a short block carries its surplus over.
 
@@ -18,6 +18,8 @@ class Schedule(Struct):
 
     mix: Mix
     exact: int  # 1 if ``counts`` are in the mix's proportions; otherwise the mix is tracked.
+    arms: Ints
+    costs: Vector  # Each one's net costs, summed over the resources.
     counts: Ints  # Pulls in the whole block.
     owed: Ints  # Those still to come.
     length: int
@@ -27,7 +29,8 @@ class Schedule(Struct):
 def new_schedule(mix: Mix) -> Schedule:
     """Set up the blocks of a mix."""
     rows = len(mix.simplex.basis)
-    return Schedule(mix=mix, counts=zeros(rows, dtype=np.int64), owed=zeros(rows, dtype=np.int64))
+    whole = {name: zeros(rows, dtype=np.int64) for name in ("arms", "counts", "owed")}
+    return Schedule(mix=mix, costs=zeros(rows), **whole)
 
 
 @inline
@@ -62,6 +65,9 @@ def plan_block(block: Schedule) -> None:
     for row in range(len(lp.basis)):
         block.counts[row] = int(np.rint(length * share(lp, row))) if plays(lp, row) else 0
         exact &= block.counts[row] > 0 or not plays(lp, row)
+        block.arms[row], block.costs[row] = lp.basis[row], 0.0
+        for resource in range(len(lp.basis) - 1):
+            block.costs[row] += lp.columns[lp.basis[row], resource]
     block.exact = exact
     block.length = length if exact else int(min(np.ceil(1.0 / least), LONGEST))
     repeat_block(block)
@@ -70,23 +76,20 @@ def plan_block(block: Schedule) -> None:
 @inline
 def next_in_block(block: Schedule) -> Choice:
     """Choose the block's next arm: the cheapest payable one that it still owes a pull."""
-    mix = block.mix
-    ledger, lp = mix.ledger, mix.simplex
+    mix, ledger = block.mix, block.mix.ledger
     if not block.exact:
         block.left -= 1
         return track(mix)
     if len(ledger.balance) > 1:
         ration_surplus(mix)
     best, waiting, least = -1, -1, np.inf
-    for row in range(len(lp.basis)):
+    for row in range(len(block.owed)):
         if block.owed[row] > 0:
-            waiting, cost = row, 0.0
-            for resource in range(len(lp.basis) - 1):
-                cost += lp.columns[lp.basis[row], resource]
-            if cost < least and payable(ledger, lp.basis[row]):
-                best, least = row, cost
+            waiting = row
+            if block.costs[row] < least and payable(ledger, block.arms[row]):
+                best, least = row, block.costs[row]
     if best < 0:
-        return fund(ledger, lp.basis[waiting]), True
+        return fund(ledger, block.arms[waiting]), True
     block.owed[best] -= 1
     block.left -= 1
-    return lp.basis[best], False
+    return block.arms[best], False

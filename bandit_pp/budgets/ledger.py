@@ -53,15 +53,16 @@ def charge(ledger: Ledger, arm: int) -> None:
     """Receive one round's resources and pay for ``arm``."""
     for resource in range(len(ledger.balance)):
         balance = ledger.balance[resource] - ledger.net[arm, resource]
-        carry = ledger.carry[resource]
+        carry, held = ledger.carry[resource], float(balance)
         if carry != 0 or abs(balance) > 4 * CARRY:
             if balance > 4 * CARRY or (carry < 0 and balance > -CARRY):
                 balance, carry = balance - CARRY, carry + 1
             elif balance < -4 * CARRY or (carry > 0 and balance < CARRY):
                 balance, carry = balance + CARRY, carry - 1
-            ledger.carry[resource] = carry
+            ledger.carry[resource], held = carry, carry * float(CARRY) + balance
         ledger.balance[resource] = balance
-        ledger.lowest[resource] = min(ledger.lowest[resource], holding(ledger, resource))
+        if held < ledger.lowest[resource]:
+            ledger.lowest[resource] = held
 
 
 @inline

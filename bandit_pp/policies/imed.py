@@ -9,6 +9,7 @@ from bandit_pp.budgets.simplex import in_mix, solve
 from bandit_pp.budgets.thresholds import Thresholds, find_thresholds, new_thresholds
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.structs import Vector, zeros
 from bandit_pp.learners.belief import evidence_against
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.policies.indices import from_mix, solve_on_estimates, take_best
@@ -20,6 +21,8 @@ class IMEDState(State):
     """Where each arm stands against the best arm, or the best mix, at the estimates."""
 
     thresholds: Thresholds
+    counts: Vector  # The last n, or n / x, of each arm,
+    log_counts: Vector  # and its logarithm, which is dear and rarely changes.
 
 
 @inline
@@ -27,11 +30,12 @@ def _least_index(state: IMEDState) -> int:
     levels, shares = state.thresholds.levels, state.thresholds.shares
     fill(state.scores, -np.inf)
     for arm in state.usable:
-        belief = state.arms[arm]
-        if shares[arm] > 0.0:
-            state.scores[arm] = -np.log(belief.asked / shares[arm])
-        else:
-            state.scores[arm] = -evidence_against(belief, levels[arm]) - np.log(belief.asked)
+        belief, played = state.arms[arm], shares[arm] > 0.0
+        count = belief.asked / shares[arm] if played else float(belief.asked)
+        if count != state.counts[arm]:
+            state.counts[arm], state.log_counts[arm] = count, np.log(count)
+        evidence = 0.0 if played else evidence_against(belief, levels[arm])
+        state.scores[arm] = -evidence - state.log_counts[arm]
     return take_best(state)
 
 
@@ -89,7 +93,9 @@ class IMED(Policy):
     handles_dependence = True
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
-        return IMEDState(thresholds=new_thresholds(len(setting.names), len(setting.resources)))
+        arms = len(setting.names)
+        thresholds = new_thresholds(arms, len(setting.resources))
+        return IMEDState(thresholds=thresholds, counts=zeros(arms), log_counts=zeros(arms))
 
     def rules(self, setting: Setting) -> Rules:
         return _choose_mix if setting.budget else _choose_arm, None

@@ -109,9 +109,9 @@ def open_next(state: State) -> int:
 def commit(state: State, arm: int) -> None:
     """Spend a round on ``arm``."""
     charge(state.ledger, arm)
-    state.arms[arm].asked += 1
-    state.arms[arm].asked_at = state.round
-    state.round += 1
+    belief, now = state.learner.arms[arm], state.round
+    belief.asked += 1
+    belief.asked_at, state.round = now, now + 1
 
 
 @inline

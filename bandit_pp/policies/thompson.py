@@ -12,10 +12,14 @@ from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
 
-@internal
-def _choose(state: State) -> int:
-    state.learner.draw(state.stream, state.usable, state.scores)
-    return state.spend()
+@functools.cache
+def _chooser(spend: indices.Choose) -> indices.Choose:
+    @internal
+    def choose(state: State) -> int:
+        state.learner.draw(state.stream, state.usable, state.scores)
+        return spend(state)
+
+    return choose
 
 
 @functools.cache
@@ -47,4 +51,4 @@ class Thompson(Policy):
         beliefs = [self.belief(family) for family in set(self.believed(setting))]
         if all(type(each) is Belief and each.draw is beliefs[0].draw for each in beliefs):
             return indices.every_round(_score_with(beliefs[0].draw), bool(setting.budget)), None
-        return _choose, None
+        return _chooser(indices.take_mix if setting.budget else indices.take_best), None

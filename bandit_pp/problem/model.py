@@ -81,7 +81,10 @@ class Product(Model):
     def means(self, batch: Point, size: int = 1) -> tuple[Floats, Floats]:
         means, errors = np.empty((2, size, len(self.families)))
         for arm, (family, members) in enumerate(zip(self.families, batch, strict=True)):
-            means[:, arm], errors[:, arm] = family.means(members, size)
+            if any(isinstance(value, np.ndarray) for value in members.values()):
+                means[:, arm], errors[:, arm] = family.means(members, size)
+            else:
+                means[:, arm], errors[:, arm] = family.mean(members), family.mean_error(members)
         return means, errors
 
     def kl(self, point: Point, other: Point) -> Floats:
