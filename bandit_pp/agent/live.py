@@ -17,7 +17,7 @@ from bandit_pp.budgets.ledger import CARRY
 from bandit_pp.errors import InfeasibleBudget, InputError
 from bandit_pp.execution.plan import provenance
 from bandit_pp.learners.candidates import Candidates
-from bandit_pp.learners.curve import Curve
+from bandit_pp.learners.learner import naming_failures
 from bandit_pp.policies import Policy, recommended
 from bandit_pp.policies.state import State, begin
 from bandit_pp.problem import Setting
@@ -104,11 +104,6 @@ class Agent:
                 sample.values,
                 np.ones(len(sample.values)) if sample.counts is None else sample.counts,
             )
-            if isinstance(
-                self._beliefs[positions[name]], Curve
-            ):  # Its grid expects no sorted data.
-                values = np.random.default_rng(0).permutation(np.repeat(values, counts.astype(int)))
-                counts = np.ones(len(values))
             self._history.extend(
                 np.full(len(values), events.OUTSIDE),
                 np.full(len(values), positions[name]),
@@ -129,8 +124,9 @@ class Agent:
             try:
                 arm = events.ask_once(self._state)
             except BaseException:
-                self._restore()
-                raise
+                with naming_failures(self._beliefs, self.setting.names):
+                    self._restore()
+                    raise
             self._history.append(events.ASKED, arm, 0.0)
             self._pending[arm] += 1
         return self.setting.names[arm]

@@ -16,7 +16,7 @@ from bandit_pp.checks.verdict import (
 )
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import EPSILON
+from bandit_pp.families.members import EPSILON
 from bandit_pp.problem import Bandit
 
 

@@ -24,8 +24,9 @@ from bandit_pp.checks.verdict import (
     Finding,
     Verdict,
 )
-from bandit_pp.families.base import Arm, Parameters, spell
+from bandit_pp.families.base import Arm
 from bandit_pp.families.finite import Finite, candidates_of
+from bandit_pp.families.members import Parameters, spell
 from bandit_pp.families.results import Estimate, computed
 from bandit_pp.learners.candidates import trace
 from bandit_pp.problem import Bandit

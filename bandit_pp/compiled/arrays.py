@@ -21,3 +21,17 @@ def position(values: Vector, x: float) -> int:
             (low, middle) if x - values[middle] <= values[middle + 1] - x else (middle + 1, high)
         )
     return low
+
+
+@inline
+def copy(source: Vector, target: Vector) -> None:
+    """Copy the entries of ``source`` to the start of ``target``."""
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@inline
+def step(origin: Vector, length: float, direction: Vector, target: Vector) -> None:
+    """Write the point that lies ``length`` times ``direction`` from ``origin``."""
+    for i in range(len(origin)):
+        target[i] = origin[i] + length * direction[i]

@@ -41,6 +41,10 @@ def _digest(path: Path) -> bytes:
 
 
 class _Files(IndexDataCacheFile):
+    def _data_name(self, number: int) -> str:
+        # The index is written first, so a name that was used before could lead to old code.
+        return super()._data_name(number).replace(".nbc", f".{self._source_stamp}.nbc")
+
     def _load_index(self) -> Any:
         try:
             return super()._load_index()
@@ -52,7 +56,7 @@ class _Cache(FunctionCache):
     def __init__(self, function: Callable[..., Any], sources: set[Path]) -> None:
         super().__init__(function)
         files = sorted(set().union(*map(imported_by, sources)))
-        stamp = b"".join(map(_digest, files))
+        stamp = hashlib.sha256(b"".join(map(_digest, files))).hexdigest()[:24]
         self._cache_file = _Files(self._cache_path, self._impl.filename_base, stamp)
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
@@ -114,3 +118,8 @@ def foreign(function: F, checked: bool = True) -> F:
     if isinstance(function, Kernel):
         return function
     return _build(getattr(function, "py_func", function), _nrt=checked, boundscheck=checked)
+
+
+def generated(function: F, from_python: bool = False) -> F:
+    """Compile generated code, which may call PyTensor's operations. Those may allocate."""
+    return _build(function, _nrt=True, no_cpython_wrapper=not from_python)

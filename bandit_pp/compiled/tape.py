@@ -1,4 +1,7 @@
-"""Straight-line scalar programs, which run in Python, on arrays, or compiled by numba.
+"""Straight-line programs of PyTensor's scalar operations, run in Python or compiled by numba.
+
+PyTensor defines each operation: by its ``impl`` in Python, and by its numba backend in compiled
+code. Whole numbers are held as floats, so that a count's density can be integrated.
 
 A term is static if it depends on the parameters alone. Static terms are computed once for each
 member of a family, which takes normalising constants out of the simulation loop.
@@ -7,16 +10,20 @@ member of a family, which takes normalising constants out of the simulation loop
 import ctypes
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import LowLevelCallable, special
-from scipy.special import cython_special
+import pytensor
+import pytensor.scalar as ps
+from pytensor.link.numba.dispatch import numba_funcify
 
 from bandit_pp.compiled import random
-from bandit_pp.compiled.compiler import foreign, inline
+from bandit_pp.compiled.compiler import generated
+
+OBSERVED = frozenset({"x", "previous", "memory", "stream"})  # Sources that are no parameters.
 
 
 @dataclass(eq=False)
@@ -25,55 +32,100 @@ class Term:
 
     tape: "Tape"
     name: str
-    static: bool
-    boolean: bool = False
-    template: str = ""
+    sources: frozenset[str]  # The parameters and observations that it depends on.
+    dtype: str = "float64"
+    op: Any = None  # A scalar operation of PyTensor, the template of a call, or None for an input.
     args: tuple[Any, ...] = ()
-    inverse: Callable[[Any], Any] | None = None  # The observation at which it has a given value.
 
     def __add__(self, other: Any) -> Any:
-        return self.tape.apply("{0} + {1}", self, other)
+        return self.tape.apply(ps.add, self, other)
 
     def __mul__(self, other: Any) -> Any:
-        return self.tape.apply("{0} * {1}", self, other)
+        return self.tape.apply(ps.mul, self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
 
+def sources_of(value: Any) -> frozenset[str]:
+    """What a term or constant depends on."""
+    return value.sources if isinstance(value, Term) else frozenset()
+
+
 def is_static(value: Any) -> bool:
     """Whether a term or constant is free of observations and random draws."""
-    return not isinstance(value, Term) or value.static
+    return not sources_of(value) & OBSERVED
 
 
-def _text(value: Any) -> str:
+def is_constant(value: Any, number: float) -> bool:
+    """Whether a value is this very constant."""
+    return not isinstance(value, Term) and bool(value == number)
+
+
+def kind_of(value: Any) -> str:
+    """The name of the operation that gives a value, such as ``"Log"``; otherwise empty."""
+    op = getattr(value, "op", None)
+    return "" if op is None or isinstance(op, str) else _NAMES.get(op, type(op).__name__)
+
+
+def dtype_of(value: Any) -> str:
+    """The type in which a term or constant is held."""
+    if isinstance(value, Term):
+        return value.dtype
+    return {"b": "bool", "i": "int64" if isinstance(value, np.int64) else "float64"}.get(
+        np.asarray(value).dtype.kind, "float64"
+    )
+
+
+def text(value: Any) -> str:
+    """How a term or constant is written in a statement."""
     if isinstance(value, Term):
         return value.name
-    if isinstance(value, bool | np.bool_):
-        return f"np.{bool(value)}_"
-    return f"({float(value)!r})"
+    return f"({np.asarray(value, dtype_of(value)).item()!r})"
 
 
-def _select(*args: Any) -> Any:
-    return np.asarray(np.where(*args))[()]
+def _log_add_exp() -> Any:
+    a, b = ps.float64("a"), ps.float64("b")
+    distance = ps.switch(ps.eq(a, b), np.float64(0), abs(a - b))  # Two infinities have none.
+    return ps.Composite([a, b], [ps.maximum(a, b) + ps.softplus(-distance)])
 
 
-@inline
-def _where(condition: bool, yes: float, no: float) -> float:
-    return yes if condition else no
+log_add_exp = _log_add_exp()
+_NEUTRAL = {ps.add: 0, ps.mul: 1, log_add_exp: -math.inf, ps.and_: True, ps.or_: False}
+_ABSORBING = {ps.add: -math.inf, ps.and_: False, ps.or_: True}
+_NAMES = {log_add_exp: "LogAddExp", ps.maximum: "Maximum", ps.minimum: "Minimum"}
 
 
 @functools.cache
-def _compiled_special(name: str, arguments: int) -> Any:
-    """SciPy's own scalar function, as a pointer that numba can call."""
-    wanted = f"double ({'double, ' * arguments}int __pyx_skip_dispatch)"
-    for key, capsule in cython_special.__pyx_capi__.items():
-        if key.lstrip("_").removeprefix("pyx_fuse_").lstrip("0123456789_") == name:
-            function = LowLevelCallable(capsule)
-            if function.signature == wanted:
-                read = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-                address = read(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, wanted.encode())
-                doubles = [ctypes.c_double] * arguments
-                return ctypes.CFUNCTYPE(ctypes.c_double, *doubles, ctypes.c_int)(address)
+def _node(op: Any, dtypes: tuple[str, ...]) -> Any:
+    return op.make_node(*(ps.get_scalar_type(dtype)() for dtype in dtypes))
+
+
+@functools.cache
+def _interpreted(op: Any, dtypes: tuple[str, ...]) -> Callable[..., Any]:
+    result = np.dtype(_node(op, dtypes).outputs[0].dtype).type
+    if op is log_add_exp:  # A Composite would be linked anew for each call.
+        return np.logaddexp
+    return lambda *args: result(op.impl(*args))
+
+
+@functools.cache
+def _compiled(op: Any, dtypes: tuple[str, ...]) -> Any:
+    with pytensor.config.change_flags(numba__fastmath=False), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # That an operation runs in object mode.
+        return numba_funcify(op, node=_node(op, dtypes))
+
+
+def _simplified(op: Any, args: Sequence[Any]) -> Any:
+    """The argument that the operation would return in any case, or None."""
+    if op == ps.switch:
+        if not isinstance(args[0], Term):
+            return args[1 if args[0] else 2]
+        return args[1] if text(args[1]) == text(args[2]) else None
+    for one, other in (args, args[::-1]) if op in _NEUTRAL and dtype_of(args[0]) != "int64" else ():
+        if is_constant(one, _NEUTRAL[op]):
+            return other
+        if op in _ABSORBING and is_constant(one, _ABSORBING[op]):
+            return one
     return None
 
 
@@ -83,35 +135,37 @@ class Tape:
     def __init__(self) -> None:
         self._terms: dict[Any, Term] = {}
         self.hidden: list[str] = []  # What callbacks depend on, which no statement shows.
-        shared = {"np": np, "inf": math.inf, "nan": math.nan, "random": random}
-        self._python: dict[str, Any] = shared | {"where": _select}
-        self._compiled: dict[str, Any] = shared | {"where": _where}
+        self._operations: dict[tuple[Any, tuple[str, ...]], str] = {}
+        self._callbacks: dict[str, tuple[Any, Any]] = {}
 
-    def input(self, name: str, *, static: bool) -> Term:
+    def input(self, name: str, source: str) -> Term:
         """A value that the generated function can read under this name."""
-        return self._terms.setdefault(name, Term(self, name, static))
+        return self._terms.setdefault(name, Term(self, name, frozenset({source})))
 
-    def apply(self, template: str, *args: Any, boolean: bool = False) -> Any:
-        """The term for a Python expression, with ``{0}``, ``{1}``, ... for its arguments."""
-        drawn = "stream" in template
-        if not drawn and not any(isinstance(arg, Term) for arg in args):
-            names = {f"a{i}": np.asarray(arg)[()] for i, arg in enumerate(args)}
+    def apply(self, op: Any, *args: Any) -> Any:
+        """The result of a scalar operation on terms and constants."""
+        if (same := _simplified(op, args)) is not None:
+            return same if isinstance(same, Term) else np.asarray(same, dtype_of(same))[()]
+        dtypes = tuple(map(dtype_of, args))
+        if not any(isinstance(arg, Term) for arg in args):
             with np.errstate(all="ignore"):
-                value = eval(template.format(*names), self._python, names)
-            return np.bool_(value) if boolean else np.float64(value)
-        key = len(self._terms) if drawn else template.format(*map(_text, args))
-        if key not in self._terms:
-            static = not drawn and all(map(is_static, args))
-            self._terms[key] = Term(self, f"v{len(self._terms)}", static, boolean, template, args)
-        return self._terms[key]
+                values = (np.asarray(*each)[()] for each in zip(args, dtypes, strict=True))
+                return _interpreted(op, dtypes)(*values)
+        return self._term((op, *map(text, args)), op, args, _node(op, dtypes).outputs[0].dtype)
 
-    def special(self, name: str, arguments: int) -> str | None:
-        """The template of a function in ``scipy.special``, if compiled code can call it."""
-        if (pointer := _compiled_special(name, arguments)) is None:
-            return None
-        self._compiled[name] = pointer
-        self._python[name] = lambda *args: getattr(special, name)(*args[:-1])
-        return f"{name}({''.join(f'{{{i}}}, ' for i in range(arguments))}0)"
+    def call(self, template: str, *args: Any) -> Term:
+        """A draw or a callback, written with ``{0}``, ``{1}``, ... for its arguments."""
+        if "stream" not in template:
+            return self._term((template, *map(text, args)), template, args, "float64")
+        term = self._term(len(self._terms), template, args, "float64")
+        term.sources |= {"stream"}
+        return term
+
+    def _term(self, key: Any, op: Any, args: tuple[Any, ...], dtype: str) -> Term:
+        if key not in self._terms:
+            sources = frozenset().union(*map(sources_of, args))
+            self._terms[key] = Term(self, f"v{len(self._terms)}", sources, dtype, op, args)
+        return self._terms[key]
 
     def callback(self, function: Callable[..., Any], arguments: int) -> str:
         """The template of a Python function of floats. Compiled code calls it slowly."""
@@ -119,13 +173,13 @@ class Tape:
         def guarded(*args: float) -> float:
             try:
                 with np.errstate(all="ignore"):
-                    return float(function(*args))
+                    return np.float64(function(*args))
             except Exception:  # No exception can cross compiled code; its callers refuse a NaN.
                 return math.nan
 
-        name = f"callback{len(self._compiled)}"
-        self._python[name] = np.vectorize(guarded, otypes=[float])
-        self._compiled[name] = ctypes.CFUNCTYPE(*[ctypes.c_double] * (arguments + 1))(guarded)
+        name = f"callback{len(self._callbacks)}"
+        pointer = ctypes.CFUNCTYPE(*[ctypes.c_double] * (arguments + 1))(guarded)
+        self._callbacks[name] = guarded, pointer
         return f"{name}({', '.join(f'{{{i}}}' for i in range(arguments))})"
 
     def needed(self, outputs: Iterable[Any], stop: Iterable[Term] = ()) -> list[Term]:
@@ -134,32 +188,61 @@ class Tape:
         for term in reversed(self._terms.values()):
             if term in found and term not in stops:
                 found.update(arg for arg in term.args if isinstance(arg, Term))
-        return [term for term in self._terms.values() if term in found and term.template]
+        return [term for term in self._terms.values() if term in found and term.op is not None]
 
-    def lines(self, outputs: Sequence[Any], slots: dict[Term, int] | None = None) -> list[str]:
+    def substitute(self, value: Any, replacements: Mapping[Term, Any]) -> Any:
+        """A value with other terms or constants in place of some of its terms."""
+        done = dict(replacements)
+        for term in self.needed([value], done):
+            if term not in done and any(isinstance(a, Term) and a in done for a in term.args):
+                args = [done.get(a, a) if isinstance(a, Term) else a for a in term.args]
+                done[term] = (self.call if isinstance(term.op, str) else self.apply)(term.op, *args)
+        return done.get(value, value) if isinstance(value, Term) else value
+
+    def hoisted(self, outputs: Sequence[Any]) -> list[Term]:
+        """The static terms that the outputs read each time they are computed."""
+        used = [arg for term in self.needed(outputs) if not is_static(term) for arg in term.args]
+        static = (t for t in (*used, *outputs) if isinstance(t, Term) and is_static(t))
+        return list(dict.fromkeys(term for term in static if term.op is not None))
+
+    def _formula(self, term: Term) -> str:
+        if isinstance(term.op, str):
+            return term.op.format(*map(text, term.args))
+        key = term.op, tuple(map(dtype_of, term.args))
+        name = self._operations.setdefault(key, f"{kind_of(term)}_{len(self._operations)}")
+        return f"{name}({', '.join(map(text, term.args))})"
+
+    def lines(self, outputs: Sequence[Any], slots: Mapping[Term, int] | None = None) -> list[str]:
         """Statements that compute the outputs, reading terms in ``slots`` from ``row``."""
         slots = slots or {}
         return [
-            f"{term.name} = row[{slots[term]}]{' != 0' if term.boolean else ''}"
+            f"{term.name} = np.{term.dtype.replace('bool', 'bool_')}(row[{slots[term]}])"
             if term in slots
-            else f"{term.name} = {term.template.format(*map(_text, term.args))}"
+            else f"{term.name} = {self._formula(term)}"
             for term in self.needed(outputs, slots)
         ]
 
-    @staticmethod
-    def text(value: Any) -> str:
-        """How a term or constant is written in those statements."""
-        return _text(value)
-
-    def define(self, arguments: str, body: Sequence[str], *, compiled: bool = False) -> Any:
+    def define(
+        self,
+        arguments: str,
+        body: Sequence[str],
+        *,
+        compiled: bool = False,
+        from_python: bool = False,
+    ) -> Any:
         """Make a function from statements. They hold numbers and our own names, no user's text."""
-        scope = dict(self._compiled if compiled else self._python) | {"__name__": __name__}
-        exec(f"def generated({arguments}):\n" + "".join(f"    {line}\n" for line in body), scope)
+        source = f"def generated({arguments}):\n" + "".join(f"    {line}\n" for line in body)
+        scope = {"np": np, "inf": math.inf, "nan": math.nan, "random": random, "__name__": __name__}
+        for key, name in self._operations.items():
+            if f"{name}(" in source:
+                scope[name] = (_compiled if compiled else _interpreted)(*key)
+        scope |= {name: pair[compiled] for name, pair in self._callbacks.items()}
+        exec(source, scope)
         function: Any = scope["generated"]
-        return foreign(function, checked=False) if compiled else np.errstate(all="ignore")(function)
+        return generated(function, from_python) if compiled else np.errstate(all="ignore")(function)
 
     def function(self, arguments: str, outputs: Sequence[Any]) -> Callable[..., list[Any]]:
         """A Python function that returns the outputs."""
         return self.define(
-            arguments, [*self.lines(outputs), f"return [{', '.join(map(_text, outputs))}]"]
+            arguments, [*self.lines(outputs), f"return [{', '.join(map(text, outputs))}]"]
         )

@@ -17,39 +17,14 @@ from bandit_pp.compiled import random
 from bandit_pp.compiled.laws import Laws, sample_into, weigh_into
 from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.families.members import EPSILON, Parameters, member, spell
 from bandit_pp.families.results import Estimate, Infimum
 from bandit_pp.learners import candidates
 from bandit_pp.learners.belief import Belief
 
-Parameters = Mapping[str, Any]  # Floats or nested tuples. In a batch, arrays with a leading axis.
 L = TypeVar("L", bound=Laws)
 
-EPSILON = 2.0**-52
 MOST_CANDIDATES = 100_000
-
-
-def frozen(value: ArrayLike) -> Any:
-    """Turn an array into a float or nested tuples of floats."""
-    plain = np.asarray(value, dtype=float)
-    if plain.ndim > 1:
-        return tuple(map(frozen, plain))
-    return tuple(plain.tolist()) if plain.ndim else float(plain)
-
-
-def spell(parameters: Parameters) -> str:
-    """Write parameters as keyword arguments."""
-
-    def text(value: Any) -> str:
-        if isinstance(value, tuple):
-            return f"[{', '.join(map(text, value))}]"
-        return f"{value:.10g}" if isinstance(value, float) else repr(value)
-
-    return ", ".join(f"{name}={text(value)}" for name, value in parameters.items())
-
-
-def member(batch: Parameters, index: int) -> Parameters:
-    """Take one member out of a batch."""
-    return {k: frozen(v[index]) if isinstance(v, np.ndarray) else v for k, v in batch.items()}
 
 
 class Family:

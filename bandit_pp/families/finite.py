@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.base import Arm, Family, Parameters, spell
+from bandit_pp.families.base import Arm, Family
+from bandit_pp.families.members import Parameters, spell
 from bandit_pp.families.results import UNREACHABLE, Infimum, computed
 from bandit_pp.learners.candidates import Candidates
 

@@ -14,9 +14,10 @@ from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
 from bandit_pp.execution import provenance
 from bandit_pp.execution.run import require_memory
-from bandit_pp.families.base import Family, Parameters, frozen
+from bandit_pp.families.base import Family
 from bandit_pp.families.declared.declaration import Declaration
 from bandit_pp.families.finite import Finite
+from bandit_pp.families.members import Parameters, frozen
 from bandit_pp.inference.exact import candidate_probabilities, draw_exactly
 from bandit_pp.inference.results import Fit
 from bandit_pp.logs.reading import read_log

@@ -11,7 +11,8 @@ from bandit_pp import validation
 from bandit_pp.compiled.compiler import inline
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Family, Parameters, spell
+from bandit_pp.families.base import Family
+from bandit_pp.families.members import Parameters, spell
 from bandit_pp.learners.belief import Belief
 from bandit_pp.policies import indices
 from bandit_pp.policies.base import Policy, Rules

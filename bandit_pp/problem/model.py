@@ -18,7 +18,8 @@ from bandit_pp.budgets.budget import Name
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import Unsupported
-from bandit_pp.families.base import Family, Parameters
+from bandit_pp.families.base import Family
+from bandit_pp.families.members import Parameters
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.learner import Learner, independent

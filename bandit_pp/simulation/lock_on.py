@@ -18,7 +18,8 @@ from bandit_pp.compiled.control import Control
 from bandit_pp.errors import InputError
 from bandit_pp.execution import Plan, execute, provenance
 from bandit_pp.execution.plan import Arrays, Part
-from bandit_pp.families.base import Arm, spell
+from bandit_pp.families.base import Arm
+from bandit_pp.families.members import spell
 from bandit_pp.learners import lock_on
 from bandit_pp.simulation.study import resolve_seed
 from bandit_pp.theory.divergence import chernoff_rate

@@ -20,6 +20,7 @@ from bandit_pp.families.base import Arm, Family
 from bandit_pp.families.finite import Finite
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.candidates import Candidates
+from bandit_pp.learners.learner import naming_failures
 from bandit_pp.policies import Oracle, Policy, recommended
 from bandit_pp.policies.labels import by_label
 from bandit_pp.policies.state import State
@@ -120,7 +121,8 @@ class _Runs:
             study.balance, study.lowest = out["balance"], out["lowest_balance"]
         if "ville_bound" in out:
             study.wrong_at_pull, study.wrong_at_round, study.ville = (out[k] for k in _LOCK_ON)
-        loop.play(state, study, control)
+        with naming_failures(state.arms, self.bandit.names):
+            loop.play(state, study, control)
         idle.append((state, study))
         if control.stop:
             return

@@ -12,9 +12,10 @@ import numpy as np
 from bandit_pp import validation
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.base import EPSILON, Arm, Family
+from bandit_pp.families.base import Arm, Family
 from bandit_pp.families.builtin.closed_form import Case, ClosedForm
 from bandit_pp.families.finite import Finite, unrestricted
+from bandit_pp.families.members import EPSILON
 from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum, computed
 from bandit_pp.problem.model import Model, Product
 

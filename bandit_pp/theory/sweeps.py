@@ -17,9 +17,10 @@ from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
 from bandit_pp.execution import Plan, execute, provenance
 from bandit_pp.execution.plan import Arrays, Part
-from bandit_pp.families.base import EPSILON, Arm
+from bandit_pp.families.base import Arm
 from bandit_pp.families.builtin.closed_form import ClosedForm
 from bandit_pp.families.finite import Finite
+from bandit_pp.families.members import EPSILON
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.theory.bound import VARIABLES, bounds
 

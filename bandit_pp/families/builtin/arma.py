@@ -13,10 +13,11 @@ from bandit_pp.compiled.compiler import inline
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import EPSILON, Arm, Parameters, frozen
+from bandit_pp.families.base import Arm
 from bandit_pp.families.builtin import kalman as gaussian
 from bandit_pp.families.builtin.gaussian import Process
 from bandit_pp.families.dependent import Dependent
+from bandit_pp.families.members import EPSILON, Parameters, frozen
 from bandit_pp.families.results import UNREACHABLE, Infimum
 
 HIGHEST_ORDER = 100

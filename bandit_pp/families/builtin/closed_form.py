@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.families.base import EPSILON, Arm, Family, Parameters, make_belief
+from bandit_pp.families.base import Arm, Family, make_belief
+from bandit_pp.families.members import EPSILON, Parameters
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.learners import exponential
 from bandit_pp.learners.belief import Belief

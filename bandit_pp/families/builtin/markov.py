@@ -15,9 +15,10 @@ from bandit_pp.compiled.compiler import internal
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.base import EPSILON, Arm, Parameters, frozen
+from bandit_pp.families.base import Arm
 from bandit_pp.families.builtin.categorical import Listed, listed_reward, relative_entropy
 from bandit_pp.families.dependent import Dependent
+from bandit_pp.families.members import EPSILON, Parameters, frozen
 from bandit_pp.families.results import UNREACHABLE, Infimum
 
 MOST_SEARCHED_STATES = 5

@@ -12,8 +12,8 @@ from bandit_pp.compiled import random
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.families.base import Parameters
 from bandit_pp.families.builtin.closed_form import Case, OneParameter, means_and_targets
+from bandit_pp.families.members import Parameters
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.exponential import excess
 

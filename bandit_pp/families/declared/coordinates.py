@@ -11,10 +11,11 @@ from pytensor.gradient import NullTypeGradError
 from pytensor.graph.replace import clone_replace, graph_replace
 
 from bandit_pp.compiled.structs import Floats
+from bandit_pp.compiled.tape import text
 from bandit_pp.compiled.translate import Translator, Untranslatable
-from bandit_pp.families.base import Parameters
 from bandit_pp.families.declared.graph import double_precision
-from bandit_pp.families.declared.program import Program
+from bandit_pp.families.declared.program import Program, indented
+from bandit_pp.families.members import Parameters
 
 
 class Coordinates:
@@ -25,7 +26,7 @@ class Coordinates:
         self._graphs: dict[Any, Any] = {}  # Each unknown input, as a graph of its coordinates.
         self._terms: dict[Any, Any] = {}
         forward: list[Any] = []
-        self._backward: list[str] = []
+        self.backward: list[str] = []
         typical: list[str] = []
         self._jacobians: list[Any] = []
         for name in unknown:
@@ -36,21 +37,22 @@ class Coordinates:
                 terms = program.translate(image)
                 u = pt.tensor(dtype="float64", shape=terms.shape)
                 back = u if transform is None else transform.backward(u, *arguments)
-                self._terms[u] = program.inputs("u", len(forward), terms.shape)
+                self._terms[u] = program.inputs("u", len(forward), terms.shape, name)
                 if transform is not None:
                     self._jacobians.append(transform.log_jac_det(u, *arguments).sum())
                 centre = support_point(graph.cut(graph.variables[name], name))
             self._graphs[source] = back
             forward += list(terms.flat)
-            for lines, output in ((self._backward, back), (typical, centre)):
+            for lines, output in ((self.backward, back), (typical, centre)):
                 values = list(program.translate(output, self._terms).flat)
                 lines += tape.lines(values)
-                lines += [f"row[{place.start + i}] = {tape.text(v)}" for i, v in enumerate(values)]
+                lines += [f"row[{place.start + i}] = {text(v)}" for i, v in enumerate(values)]
+        self.size = len(forward)
         jacobians = [program.translate(each, self._terms).item() for each in self._jacobians]
-        self._prior = sum(jacobians, program.prior)
-        self.log_prior = tape.function("row, u", [self._prior])
+        self.prior = sum(jacobians, program.prior)
+        self.log_prior = tape.function("row, u", [self.prior])
         self._forward = tape.function("row", forward)
-        self._place = tape.define("row, u", [*self._backward, "return row"])
+        self._place = tape.define("row, u", [*self.backward, "return row"])
         self._typical = tape.define("row", [*typical, "return row"])
 
     def of(self, parameters: Parameters, inset: float = 2e-16) -> Floats:
@@ -93,20 +95,8 @@ class Coordinates:
         return graph_replace(self._substitute(log_likelihood + sum(terms)), values, strict=False)
 
     @functools.cached_property
-    def place(self) -> Any:
-        """Compiled: move a curve's member to one coordinate, and return the log prior there."""
-        program, prior = self._program, self._prior
-        lines = [*self._backward, *program.preparation, *program.tape.lines([prior])]
-        lines = [
-            "row, u = curve.laws.rows[member], (point,)",
-            *lines,
-            f"return {program.tape.text(prior)}",
-        ]
-        return program.tape.define("curve, member, point", lines, compiled=True)
-
-    @functools.cached_property
-    def score(self) -> Callable[[Floats, Floats, Floats], list[Any]] | None:
-        """PyTensor's gradient of the log-density in the coordinates, as ``f(row, u, x)``."""
+    def score(self) -> Callable[[Floats, Floats, Floats], Floats] | None:
+        """PyTensor's gradient of the log-density in the coordinates, as ``f(row, u, nodes)``."""
         program, step = self._program, self._program.graph.observation()
         value = step.type()
         density = self._substitute(program.graph.derive("logp", step, value))
@@ -120,7 +110,14 @@ class Coordinates:
             terms = [t for each in gradients for t in program.translate(each, extra, strict).flat]
         except (NotImplementedError, NullTypeGradError, Untranslatable):
             return None
-        return program.tape.function("row, u, x", terms)
+        body = program.assign([f"out[{k}, i]" for k in range(len(terms))], terms, {})
+        lines = ["out = np.empty((len(u), len(nodes)))", "for i, x in enumerate(nodes):"]
+        return program.tape.define(
+            "row, u, nodes",
+            [*lines, *indented(body), "return out"],
+            compiled=True,
+            from_python=True,
+        )
 
 
 coordinates_of = functools.lru_cache(maxsize=256)(Coordinates)

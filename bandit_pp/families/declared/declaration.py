@@ -25,11 +25,12 @@ class Declaration:
         from bandit_pp.families.declared.process import DeclaredProcess
 
         arguments = dict(inspect.signature(self.function).parameters)
-        kind = DeclaredProcess if arguments.pop("previous", None) else DeclaredIndependent
+        arguments.pop("previous", None)
         constants = {name: known.pop(name, each.default) for name, each in arguments.items()}
         for name, value in constants.items():
             if value is inspect.Parameter.empty:
                 raise InputError(f"{self.name} needs {name}. Write {self.name}({name}=...).")
+        kind = DeclaredProcess if self.program(constants).graph.dependent else DeclaredIndependent
         return kind(self, constants, **known)
 
     def at(self, **truth: Any) -> Arm:

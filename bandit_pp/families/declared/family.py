@@ -12,12 +12,13 @@ from bandit_pp import validation
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InputError, ModelError, Unsupported
-from bandit_pp.families.base import EPSILON, Family, Parameters, frozen, make_belief, spell
+from bandit_pp.families.base import Family, make_belief
 from bandit_pp.families.declared import tabulation
 from bandit_pp.families.declared.coordinates import Coordinates, coordinates_of
 from bandit_pp.families.declared.declaration import Declaration
 from bandit_pp.families.declared.measure import Measure
 from bandit_pp.families.declared.program import Program
+from bandit_pp.families.members import EPSILON, Parameters, frozen, spell
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.families.search import search
 from bandit_pp.learners import curve
@@ -202,8 +203,7 @@ class DeclaredIndependent(Declared):
 
             def average(weights: Floats, nodes: Floats) -> Floats:
                 assert score is not None
-                scores = [np.broadcast_to(s, nodes.shape) for s in score(law.row, point, nodes)]
-                return np.nan_to_num(scores) @ weights
+                return np.nan_to_num(score(law.row, point, nodes)) @ weights
 
             shared, own = truth.log_ratios(law)[0], law.rule
             deviations = own.weights * (own.nodes - law.moments[0])

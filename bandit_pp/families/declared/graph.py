@@ -9,11 +9,26 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Constant
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 
-from bandit_pp.compiled.translate import PLAIN_MODE
 from bandit_pp.errors import ModelError
+
+_ROUNDINGS = {"Floor", "Ceil", "Trunc", "RoundHalfToEven", "RoundHalfAwayFromZero", "Sign"}
+_KEEPING_WHOLE = (
+    "Add",
+    "Sub",
+    "Mul",
+    "Neg",
+    "Abs",
+    "Cast",
+    "Clip",
+    "Maximum",
+    "Minimum",
+    "DimShuffle",
+)
 
 
 def double_precision() -> Any:
@@ -54,6 +69,9 @@ class Graph:
         self._reward = variables.pop("reward")
         self._first = variables.pop("first", None) if argument else None
         self.variables = variables
+        self._memory = self.model.named_vars.get("memory") if self._has("next_memory") else None
+        self.memory = None if self._memory is None else pt.dvector("memory")
+        self.dependent = argument is not None or self._memory is not None
         self.discrete = _is_discrete(self._reward)
         self.shapes = {name: _shape(rv) for name, rv in variables.items()}
         self.inputs = {
@@ -61,12 +79,15 @@ class Graph:
             for name, rv in variables.items()
         }
         for other in (*variables.values(), *self.model.potentials):
-            if {self._reward, self._first, self.previous} & set(ancestors([other])):
+            if {self._reward, self._first, self.previous, self._memory} & set(ancestors([other])):
                 raise ModelError(
                     f"In {name}, {other.name!r} depends on the observations. Every variable but "
                     "'reward' is a parameter; put the whole likelihood in 'reward', with "
                     "pm.CustomDist if need be."
                 )
+
+    def _has(self, name: str) -> bool:
+        return any(each.name == name for each in self.model.deterministics)
 
     def _check(self, variables: Mapping[str, Any]) -> None:
         if observed := [rv.name for rv in self.model.observed_RVs]:
@@ -78,6 +99,14 @@ class Graph:
             raise ModelError(
                 f"{self.name} has no random variable named 'reward', only {list(variables)}. Name "
                 "the observation 'reward'; for a transformed variable, use pm.CustomDist."
+            )
+        memory = self.model.named_vars.get("memory")
+        if self._has("next_memory") and (
+            self.previous is not None or not hasattr(memory, "get_value") or memory.ndim != 1
+        ):
+            raise ModelError(
+                f"{self.name} has a 'next_memory'. Give it pm.Data('memory', ...), a vector of the "
+                "values before the first observation, and no argument named previous."
             )
         for name in ("reward", "first"):
             if name in variables and variables[name].ndim:
@@ -93,7 +122,17 @@ class Graph:
     def cut(self, output: Any, keep: str = "") -> Any:
         """Copy a graph with inputs in place of the parameters, but for the one to keep."""
         swap = {rv: self.inputs[name] for name, rv in self.variables.items() if name != keep}
+        if self._memory is not None:
+            swap[self._memory] = self.memory
         return clone_replace([output], swap)[0]
+
+    def memory_updates(self, value: Any) -> tuple[Any, Any]:
+        """The memory before the first observation, and that after the observation ``value``."""
+        assert self._memory is not None
+        given = self._has("first_memory")
+        first = self.model["first_memory"] if given else pt.as_tensor(self._memory.get_value())
+        after = clone_replace([self.model["next_memory"]], {self._reward: value})[0]
+        return self.cut(first), self.cut(after)
 
     def observation(self, first: bool = False) -> Any:
         """The random variable of one observation, given the parameters."""
@@ -125,6 +164,16 @@ class Graph:
         """One parameter's log prior density, given the others."""
         return self.derive("logp", self.cut(self.variables[name], name), self.inputs[name]).sum()
 
+    def is_improper(self, name: str) -> bool:
+        """Whether a parameter's prior is flat over an unbounded range."""
+        return type(self.variables[name].owner.op).__name__ in ("FlatRV", "HalfFlatRV")
+
+    @property
+    def is_censored(self) -> bool:
+        """Whether the reward's atoms include tails of another law."""
+        kinds = (type(each.owner.op).__name__ for each in ancestors([self._reward]) if each.owner)
+        return "CensoredRV" in kinds
+
     def transform(self, name: str) -> tuple[Any, list[Any]]:
         """A parameter's map to the real line, or None, and the arguments that it takes."""
         variable = self.variables[name]
@@ -132,17 +181,30 @@ class Graph:
 
 
 def _is_discrete(variable: Any) -> bool:
-    """PyMC gives some truncated, censored and mixed laws on whole numbers a float type."""
-    op, kind = variable.owner.op, type(variable.owner.op).__name__
+    """Whether a variable takes whole values. Rounded, censored and mixed ones keep a float type."""
+    if isinstance(variable, Constant):
+        return bool((variable.data == np.rint(variable.data)).all())
+    if variable.owner is None:
+        return "float" not in variable.dtype
+    op, inputs = variable.owner.op, variable.owner.inputs
+    kind = type(getattr(op, "scalar_op", op)).__name__
     if hasattr(op, "base_rv_op"):
         return "float" not in getattr(op.base_rv_op, "dtype", variable.dtype)
-    parts = {"CensoredRV": variable.owner.inputs[:1], "MixtureRV": variable.owner.inputs[2:]}
-    if "float" in variable.dtype and kind in parts:
-        return all(map(_is_discrete, parts[kind]))
-    return "float" not in variable.dtype
+    if "float" not in variable.dtype or kind in _ROUNDINGS:
+        return True
+    if isinstance(op, OpFromGraph) and kind.startswith("Custom"):
+        inner = op.inner_outputs[variable.index]
+        return _is_discrete(
+            clone_replace([inner], dict(zip(op.inner_inputs, inputs, strict=True)))[0]
+        )
+    parts = {"CensoredRV": inputs[:1], "MixtureRV": inputs[2:], "_HurdleRV": inputs[2:]}
+    parts |= dict.fromkeys(_KEEPING_WHOLE, inputs) | dict.fromkeys(
+        ("Alloc", "SpecifyShape"), inputs[:1]
+    )
+    return kind in parts and all(map(_is_discrete, parts[kind]))
 
 
 def _shape(variable: Any) -> tuple[int, ...]:
     if None not in variable.type.shape:
         return variable.type.shape
-    return np.shape(pm.draw(variable, mode=PLAIN_MODE))
+    return tuple(variable.shape.eval(mode="FAST_COMPILE").tolist())

@@ -9,9 +9,9 @@ import numpy as np
 from bandit_pp.compiled import random
 from bandit_pp.compiled.laws import Laws, sample_into, weigh_into
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.families.base import Parameters
 from bandit_pp.families.declared import quadrature
 from bandit_pp.families.declared.program import Program
+from bandit_pp.families.members import Parameters
 
 MASS_TOLERANCE = 1e-6
 _MOST_NODES = 200_000

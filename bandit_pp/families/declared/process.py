@@ -13,10 +13,10 @@ from bandit_pp.compiled import random
 from bandit_pp.compiled.laws import Laws, sample_into, weigh_into
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import ModelError, Unsupported
-from bandit_pp.families.base import EPSILON, Parameters, spell
 from bandit_pp.families.declared.family import Declared
 from bandit_pp.families.declared.program import Program
 from bandit_pp.families.dependent import Dependent
+from bandit_pp.families.members import EPSILON, Parameters, spell
 from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum
 from bandit_pp.learners import lock_on
 
@@ -35,7 +35,7 @@ def _laws(program: Program, *members: Items) -> Laws:
     sample, log_density = program.kernels
     return Laws(
         rows=[program.row(dict(each)) for each in members],
-        histories=np.zeros((len(members), 2)),
+        histories=np.zeros((len(members), program.history_size)),
         stream=random.Stream(),
         sample=sample,
         log_density=log_density,
@@ -105,7 +105,7 @@ class DeclaredProcess(Declared, Dependent):
 
     def __init__(self, *args: Any, **known: Any) -> None:
         super().__init__(*args, **known)
-        if self.reward != "observation" and not self.program.predicts:
+        if self.reward != "observation" and self.program.prediction is None:
             raise ModelError(
                 f"{self.name} makes no prediction, so it has no prediction error. Add "
                 "pm.Deterministic('prediction', ...), the mean of the next observation."
@@ -193,4 +193,4 @@ class DeclaredProcess(Declared, Dependent):
         )
 
     def history_size(self, parameters: Parameters) -> int:
-        return 2
+        return self.program.history_size

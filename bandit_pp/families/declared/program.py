@@ -1,7 +1,7 @@
 """A model's log-density, sampler, prior and transforms as plain and compiled functions.
 
 A member is a row of floats: its parameters, then the static terms that the compiled code needs.
-A dependent member's history is a flag for "started", and the previous observation.
+A dependent member's history is a flag for "started", then the previous observation or its memory.
 """
 
 import contextlib
@@ -16,16 +16,16 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
+from bandit_pp.compiled.breakpoints import Breakpoints, split_at_atoms
 from bandit_pp.compiled.fingerprints import fingerprint
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.compiled.tape import Tape, Term
+from bandit_pp.compiled.tape import Tape, Term, is_static, sources_of, text
 from bandit_pp.compiled.translate import PLAIN_MODE, Translator, Untranslatable, objects
 from bandit_pp.errors import ModelError
-from bandit_pp.families.base import Parameters, frozen
 from bandit_pp.families.declared.graph import Graph
+from bandit_pp.families.members import Parameters, frozen
 
 # A graph whose shapes vary builds arrays as long as the count. Mass beyond this shows as missing.
 _LARGEST_COUNT = 1e5
@@ -41,68 +41,96 @@ class Program:
         self.places = {name: slice(*edge) for name, edge in zip(graph.shapes, edges, strict=True)}
         self.size = sum(sizes)
         self._terms = {
-            graph.inputs[name]: self.inputs("row", place.start, graph.shapes[name])
+            graph.inputs[name]: self.inputs("row", place.start, graph.shapes[name], name)
             for name, place in self.places.items()
         }
-        self.x = self.tape.input("x", static=False)
-        self.x.inverse = lambda value: value
-        self._previous = self.tape.input("previous", static=False)
+        self.x, self.previous = (self.tape.input(name, name) for name in ("x", "previous"))
         if graph.previous is not None:
-            self._terms[graph.previous] = self._previous
-        steps = [graph.observation(first) for first in (False, True)[: 1 + self.dependent]]
-        translator = Translator(self.tape)
-        try:
-            self._densities = [self._of_observation("logp", step, translator) for step in steps]
-        except (NotImplementedError, Untranslatable) as error:
-            raise ModelError(
-                f"PyMC cannot give the log-density of {graph.name}'s reward ({error}). Make every "
-                "random input a named parameter, or give pm.CustomDist a logp."
-            ) from None
-        self._marks = self.tape.function("row", [*translator.marks, *translator.atoms])
-        self._atom_count = len(translator.atoms)
-        self.edges = self.tape.function("row", list(translator.edges))
+            self._terms[graph.previous] = self.previous
+        self._read_memory()
+        firsts = (False, True) if graph.previous is not None else (False,)
+        steps = [graph.observation(first) for first in firsts]
+        self._read_densities(steps)
         self._draws = [self._sampler(step) for step in steps]
-        prediction = graph.deterministic("prediction")
-        self.predicts = prediction is not None
-        self._prediction = self.translate(prediction).item() if self.predicts else math.nan
-        outputs = [*self._densities, *(term for term, _ in self._draws), self._prediction]
-        used = [arg for term in self.tape.needed(outputs) if not term.static for arg in term.args]
-        hoisted = [t for t in [*used, *outputs] if isinstance(t, Term) and t.static and t.template]
-        self._slots = {term: self.size + i for i, term in enumerate(dict.fromkeys(hoisted))}
-        self.preparation = self.tape.lines(list(self._slots))
-        self.preparation += [f"row[{slot}] = {term.name}" for term, slot in self._slots.items()]
-        self._prepare = self.tape.define("row", [*self.preparation, "return row"])
-        self._priors = [self.translate(graph.log_prior(name)).item() for name in graph.inputs]
+        self.prediction, self.stated_mean, self.squared_error = map(
+            self._deterministic, ("prediction", "mean", "squared_error")
+        )
+        stated = [each for each in (self.stated_mean, self.squared_error) if each is not None]
+        if not all(map(is_static, stated)):
+            raise ModelError(
+                f"In {graph.name}, 'mean' or 'squared_error' depends on previous. They hold in the "
+                "long run; name the mean of the next observation 'prediction'."
+            )
+        self.mean = None if self.stated_mean is None else self.tape.function("row", stated[:1])
+        outputs = [*self.densities, self.prediction, *self.first_memory, *self.next_memory]
+        hoisted = self.tape.hoisted([*outputs, *(term for term, _ in self._draws)])
+        self.slots = {term: self.size + i for i, term in enumerate(hoisted)}
+        preparation = [f"row[{slot}] = {term.name}" for term, slot in self.slots.items()]
+        self._prepare = self.tape.define(
+            "row", [*self.tape.lines(hoisted), *preparation, "return row"]
+        )
+        priors = [self.translate(graph.log_prior(name)).item() for name in graph.inputs]
         potentials = [
             self.translate(graph.cut(each).sum()).item() for each in graph.model.potentials
         ]
-        self.log_priors = self.tape.function("row", [*self._priors, sum(potentials, np.float64(0))])
-        self.prior = sum(self._priors + potentials, np.float64(0))
-        mean = graph.deterministic("mean")
-        if mean is not None and graph.previous in set(ancestors([mean])):
+        self.log_priors = self.tape.function("row", [*priors, sum(potentials, np.float64(0))])
+        self.prior = sum(priors + potentials, np.float64(0))
+        defining = [each for each in (*outputs, self.prior, *stated) if each is not None]
+        lines = [*self.tape.lines(defining), *map(text, defining), *graph.inputs, *self.tape.hidden]
+        self.digest = hashlib.sha256(_renumbered("\n".join(lines)).encode()).hexdigest()[:16]
+
+    def _read_memory(self) -> None:
+        self.memory: list[Term] = []
+        self.first_memory: list[Any] = []
+        self.next_memory: list[Any] = []
+        if self.graph.memory is None:
+            return
+        value = self.graph.observation().type()
+        first, after = self.graph.memory_updates(value)
+        self.first_memory = list(self.translate(first).flat)
+        self.memory = [self.tape.input(f"m{i}", "memory") for i in range(len(self.first_memory))]
+        self._terms[self.graph.memory] = np.array(self.memory, object)
+        self.next_memory = list(self.translate(after, {value: self.x}).flat)
+        if len(self.next_memory) != len(self.memory):
             raise ModelError(
-                f"In {graph.name}, 'mean' depends on previous. It is the long-run mean; name the "
-                "mean of the next observation 'prediction'."
+                f"In {self.graph.name}, 'memory' has {len(self.memory)} entries and 'next_memory' "
+                f"has {len(self.next_memory)}. Give them the same shape."
             )
-        stated = [] if mean is None else [self.translate(mean).item()]
-        self.mean = self.tape.function("row", stated) if stated else None
-        defining = [*self._densities, self.prior, self._prediction, *stated]
-        text = [*self.tape.lines(defining), *map(self.tape.text, defining), *graph.inputs]
-        text += self.tape.hidden
-        self.digest = hashlib.sha256(_renumbered("\n".join(text)).encode()).hexdigest()[:16]
+
+    def _read_densities(self, steps: list[Any]) -> None:
+        """The log-density of an observation, and that of a process's first one."""
+        try:
+            densities = [self._of_observation("logp", s, Translator(self.tape)) for s in steps]
+        except (NotImplementedError, Untranslatable) as error:
+            raise ModelError(
+                f"PyMC cannot give the log-density of {self.graph.name}'s reward ({error}). Make "
+                "every random input a named parameter, or give pm.CustomDist a logp."
+            ) from None
+        self.breakpoints = Breakpoints(self.tape, self.x, densities[:1])
+        self._marks = self.tape.function("row", [*self.breakpoints.marks, *self.breakpoints.atoms])
+        self.edges = self.tape.function("row", list(self.breakpoints.edges))
+        split = [split_at_atoms(self.tape, self.x, density) for density in densities]
+        self.densities, self.is_atom = [density for density, _ in split], split[0][1]
+
+    def _deterministic(self, name: str) -> Any:
+        found = self.graph.deterministic(name)
+        return None if found is None else self.translate(found).item() + np.float64(0)
 
     @property
-    def dependent(self) -> bool:
-        """Whether the model declares one step of a process."""
-        return self.graph.previous is not None
+    def history_size(self) -> int:
+        """How many numbers a member keeps about past observations."""
+        return (1 + (len(self.memory) or 1)) * self.graph.dependent
 
-    def inputs(self, array: str, start: int, shape: tuple[int, ...]) -> Any:
+    def inputs(self, array: str, start: int, shape: tuple[int, ...], source: str) -> Any:
+        """The terms that read a parameter, or its coordinates, from an array."""
         terms = [
-            self.tape.input(f"{array}[{start + i}]", static=True) for i in range(math.prod(shape))
+            self.tape.input(f"{array}[{start + i}]", f"parameter {source}")
+            for i in range(math.prod(shape))
         ]
         return np.array(terms, dtype=object).reshape(shape)
 
     def translate(self, output: Any, extra: Any = (), translator: Translator | None = None) -> Any:
+        """Unroll a graph of the parameters, and of the ``extra`` inputs, into terms."""
         return (translator or Translator(self.tape))(output, self._terms | dict(extra))
 
     def _of_observation(self, kind: str, step: Any, translator: Translator) -> Any:
@@ -114,7 +142,7 @@ class Program:
             if not translator.callbacks:
                 raise
             return self._through_pytensor(output, value)
-        if any("stream" in term.template for term in self.tape.needed([result])):
+        if "stream" in sources_of(result):
             raise Untranslatable("it would be random")
         return result
 
@@ -138,9 +166,9 @@ class Program:
                 return run(*(v.reshape(a.shape).astype(each.dtype) for v, a, each in pieces))
 
         terms = [term for each in arrays for term in each.flat]
-        key = self.tape.apply("random.uniform(stream)") if value is None else 0.0
+        key = self.tape.call("random.uniform(stream)") if value is None else 0.0
         self.tape.hidden.append(fingerprint(self.graph.declare))
-        return self.tape.apply(self.tape.callback(call, 1 + len(terms)), key, *terms)
+        return self.tape.call(self.tape.callback(call, 1 + len(terms)), key, *terms)
 
     def _sampler(self, step: Any) -> tuple[Any, bool]:
         """A native draw; failing that, the log-CDF to invert; failing that, PyMC's own draw."""
@@ -153,7 +181,7 @@ class Program:
 
     def pack(self, parameters: Parameters) -> Floats:
         """A member's row, with its parameters only. Missing ones are NaN."""
-        row = np.full(self.size + len(self._slots), np.nan)
+        row = np.full(self.size + len(self.slots), np.nan)
         for name, place in self.places.items():
             row[place] = np.ravel(parameters.get(name, np.nan))
         return row
@@ -169,39 +197,50 @@ class Program:
     def marks(self, row: Floats) -> tuple[Floats, Floats]:
         """Where the density may bend or jump, and where it may have an atom."""
         points = np.array(self._marks(row), dtype=float)
-        return points, points[len(points) - self._atom_count :]
+        return points, points[len(points) - len(self.breakpoints.atoms) :]
 
     def _compile(self, arguments: str, bodies: Sequence[list[str]], ending: list[str]) -> Any:
-        lines = ["row = laws.rows[member]", "stream = laws.stream"]
-        if self.dependent:
-            lines += ["history = laws.histories[member]", "previous = history[1]", "if history[0]:"]
-            lines += [f"    {line}" for line in bodies[0]] + ["else:"]
-            lines += [f"    {line}" for line in bodies[1]] + ["history[0], history[1] = 1.0, x"]
-        return self.tape.define(
-            arguments, lines + bodies[0] * (not self.dependent) + ending, compiled=True
-        )
+        lines = ["row, history = laws.rows[member], laws.histories[member]"][: self.graph.dependent]
+        lines = [*(lines or ["row = laws.rows[member]"]), "stream = laws.stream"]
+        if self.memory:
+            places = [f"history[{1 + i}]" for i in range(len(self.memory))]
+            start = self.assign([*places, "history[0]"], [*self.first_memory, 1.0])
+            lines += ["if not history[0]:", *indented(start)]
+            lines += [
+                f"{term.name} = {place}" for term, place in zip(self.memory, places, strict=True)
+            ]
+            lines += [*bodies[0], *self.assign(places, self.next_memory)]
+        elif self.graph.dependent:
+            lines += ["previous = history[1]", "if history[0]:", *indented(bodies[0])]
+            lines += ["else:", *indented(bodies[1]), "history[0], history[1] = 1.0, x"]
+        else:
+            lines += bodies[0]
+        return self.tape.define(arguments, lines + ending, compiled=True)
 
-    def _assign(self, name: str, value: Any) -> list[str]:
-        return [*self.tape.lines([value], self._slots), f"{name} = {self.tape.text(value)}"]
+    def assign(self, names: Sequence[str], values: Sequence[Any], slots: Any = None) -> list[str]:
+        """Statements that compute the values into the names, with static terms from the row."""
+        settings = [f"{name} = {text(value)}" for name, value in zip(names, values, strict=True)]
+        return [*self.tape.lines(values, self.slots if slots is None else slots), *settings]
 
     @functools.cached_property
     def kernels(self) -> tuple[Any, Any]:
         """Compiled ``sample`` and ``log_density``."""
         draws = [
-            self._inversion(term) if invert else self._assign("x", term)
+            self._inversion(term) if invert else self.assign(["x"], [term])
             for term, invert in self._draws
         ]
-        if self.predicts:  # The first observation has no past, so its error counts as 0.
-            draws[0] += [*self._assign("forecast", self._prediction), "laws.error = x - forecast"]
-            draws[-1] += ["laws.error = 0.0"] * self.dependent
+        if self.prediction is not None:
+            draws[0] += [*self.assign(["forecast"], [self.prediction]), "laws.error = x - forecast"]
+            for first in draws[1:]:  # It has no past, so its error counts as 0.
+                first.append("laws.error = 0.0")
         ending = [
             "if not abs(x) < inf:",
             "    raise ValueError('The model drew a NaN or infinite reward. Check that the '",
             "                     'model can be sampled, is stationary, and has valid "
             "parameters.')",
-            "return x",
+            "return float(x)",
         ]
-        densities = [self._assign("value", density) for density in self._densities]
+        densities = [self.assign(["value"], [density]) for density in self.densities]
         return (
             self._compile("laws, member", draws, ending),
             self._compile("laws, member, x", densities, ["return value"]),
@@ -213,14 +252,21 @@ class Program:
         return [
             "level, low, high, x = -random.exponential(stream), -inf, inf, 0.0",
             "while low < x < high:",
-            *(f"    {line}" for line in self._assign("reached", log_cdf)),
+            *indented(self.assign(["reached"], [log_cdf])),
             "    low, high = (low, x) if reached >= level else (x, high)",
             f"    x = 2 * low + 1 if high == inf else 2 * high - 1 if low == -inf else {middle}",
             "x = high",
         ]
 
 
-def _renumbered(text: str) -> str:
+def indented(lines: Sequence[str]) -> list[str]:
+    """Statements as the body of a block."""
+    return [f"    {line}" for line in lines]
+
+
+def _renumbered(source: str) -> str:
     """Name terms in order of appearance, so that a digest depends on the formulas alone."""
     names: dict[str, str] = {}
-    return re.sub(r"\bv\d+", lambda found: names.setdefault(found[0], f"v{len(names)}"), text)
+    return re.sub(
+        r"(?:\bv|_)\d+", lambda found: names.setdefault(found[0], f"v{len(names)}"), source
+    )

@@ -11,7 +11,7 @@ from scipy.interpolate import CubicSpline
 from bandit_pp.compiled.laws import weigh_into
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import Unsupported
-from bandit_pp.families.base import Parameters
+from bandit_pp.families.members import Parameters
 
 _MOST_KNOTS = 3000
 

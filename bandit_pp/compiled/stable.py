@@ -1,0 +1,92 @@
+"""Forms that keep a tail's digits, where the direct one would round it to 0 or 1.
+
+PyTensor's own rewrites match tensors, and miss what only shows once a graph is unrolled: a sum over
+a mixture's components, or a complement taken across the checks around a distribution function.
+"""
+
+import functools
+from typing import Any
+
+import pytensor.scalar as ps
+
+from bandit_pp.compiled.tape import Tape, Term, is_constant, kind_of, log_add_exp
+
+_COMPLEMENTS = {"GammaInc": ps.gammaincc, "GammaIncC": ps.gammainc, "Erf": ps.erfc}
+
+
+def stable_form(tape: Tape, op: Any, *args: Any) -> Any:
+    """Apply an operation to numbers, in the form that loses least."""
+    last = args[-1]
+    if op == ps.log:
+        return _log(tape, last)
+    if op == ps.log1p and kind_of(last) == "Neg":
+        other = _complement(tape, last.args[0])
+        return tape.apply(op, last) if other is None else _log(tape, other)
+    if op == ps.log1mexp:
+        return _log_complement(tape, last)
+    if op == ps.sub and is_constant(args[0], 1) and (other := _complement(tape, last)) is not None:
+        return other
+    return tape.apply(op, *args)
+
+
+def _complement(tape: Tape, value: Any) -> Any:
+    """One minus a probability, if that has a function of its own; otherwise None."""
+    kind = kind_of(value)
+    if kind in _COMPLEMENTS:
+        return tape.apply(_COMPLEMENTS[kind], *value.args)
+    if kind == "Sigmoid":
+        return tape.apply(ps.sigmoid, tape.apply(ps.neg, *value.args))
+    if kind == "BetaInc":
+        a, b, x = value.args
+        return tape.apply(ps.betainc, b, a, tape.apply(ps.sub, 1.0, x))
+    return None
+
+
+def _log(tape: Tape, value: Any) -> Any:
+    apply, kind = tape.apply, kind_of(value)
+    if kind == "Exp":
+        return value.args[0]
+    if kind == "Sigmoid":
+        return apply(ps.neg, apply(ps.softplus, apply(ps.neg, *value.args)))
+    if kind == "Switch":  # As when a probability is looked up by the outcome.
+        condition, *options = value.args
+        return apply(ps.switch, condition, *(_log(tape, each) for each in options))
+    if kind == "Erfc":
+        (z,) = value.args
+        far = apply(ps.sub, apply(ps.log, apply(ps.erfcx, z)), apply(ps.sqr, z))
+        return apply(ps.switch, apply(ps.gt, z, 20.0), far, apply(ps.log, value))
+    if kind in ("Add", "Mul"):
+        for number, other in (value.args, value.args[::-1]):
+            if kind == "Add" and is_constant(number, 1) and kind_of(other) == "Erf":
+                return _log(tape, apply(ps.erfc, apply(ps.neg, *other.args)))
+            if kind == "Mul" and not isinstance(number, Term) and number > 0:
+                return apply(ps.log, number) + _log(tape, other)
+    if kind == "Add" and (exponents := _exponents(value)):
+        return functools.reduce(functools.partial(apply, log_add_exp), exponents)
+    return apply(ps.log, value)
+
+
+def _exponents(value: Any) -> list[Any]:
+    """The exponents, if the value is a sum of exponentials."""
+    if kind_of(value) == "Exp":
+        return list(value.args)
+    if kind_of(value) == "Add" and all(parts := list(map(_exponents, value.args))):
+        return parts[0] + parts[1]
+    return []
+
+
+def _log_complement(tape: Tape, value: Any) -> Any:
+    """log(1 - exp(value)), which turns a log distribution function into a log tail."""
+    apply, kind = tape.apply, kind_of(value)
+    if kind == "Switch":
+        condition, *options = value.args
+        return apply(ps.switch, condition, *(_log_complement(tape, each) for each in options))
+    if kind == "Log1mexp":
+        return value.args[0]
+    if kind == "Log1p" and kind_of(value.args[0]) == "Neg":
+        return _log(tape, *value.args[0].args)
+    if kind == "Neg" and kind_of(value.args[0]) == "Softplus":
+        return apply(ps.neg, apply(ps.softplus, apply(ps.neg, *value.args[0].args)))
+    if kind == "Log" and (other := _complement(tape, *value.args)) is not None:
+        return _log(tape, other)
+    return apply(ps.log1mexp, value)

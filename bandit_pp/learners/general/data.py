@@ -1,0 +1,181 @@
+"""Keep an arm's observations in the least memory that its likelihood allows."""
+
+import numpy as np
+
+from bandit_pp.compiled.arrays import fill
+from bandit_pp.compiled.buffers import append, clear, entries, records, resize
+from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.structs import Matrix, Vector
+from bandit_pp.learners.general.likelihood import (
+    COUNTS,
+    OBSERVATIONS,
+    TOTALS,
+    Data,
+    density_at,
+    linear_part,
+)
+
+_MOST_PENDING = 4096  # Where the observations themselves are not needed.
+_PRECISION = 4e-16
+
+
+@internal
+def forget(data: Data) -> None:
+    """Drop every observation."""
+    for buffer in (data.values, data.table, data.points):
+        clear(buffer)
+    fill(data.totals, 0.0)
+    data.absorbed = data.epoch = data.distinct = data.continuous = 0
+    data.count, data.last, data.points_epoch = 0.0, np.nan, -1
+    data.smallest, data.largest = np.inf, -np.inf
+
+
+@inline
+def pending(data: Data) -> Vector:
+    """The observations that the likelihood has yet to absorb."""
+    return entries(data.values)[data.absorbed :]
+
+
+@inline
+def _slot(table: Matrix, x: float, previous: float) -> int:
+    """The row that holds a pair, or the empty one where it belongs."""
+    key = (x + 1031.0 * previous) * 0.6180339887498949
+    slot = int((key - np.floor(key)) * len(table)) & (len(table) - 1) if abs(key) < 1e15 else 0
+    while table[slot, 0] and (table[slot, 1] != x or table[slot, 2] != previous):
+        slot = (slot + 1) & (len(table) - 1)
+    return slot
+
+
+@internal
+def list_counts(data: Data) -> None:
+    """Make the table's entries the points."""
+    resize(data.points, 3 * data.distinct)
+    points, size = records(data.points, 3), 0
+    for entry in records(data.table, 3):
+        if entry[0]:
+            points[size, 0], points[size, 1], points[size, 2] = entry[0], entry[1], entry[2]
+            size += 1
+
+
+@internal
+def _count(data: Data, x: float, previous: float, repeats: float) -> None:
+    if 4 * data.distinct >= data.table.size:  # Three quarters of its rows are in use.
+        list_counts(data)
+        resize(data.table, max(2 * data.table.size, 48))
+        fill(entries(data.table), 0.0)
+        table = records(data.table, 3)
+        for point in records(data.points, 3):
+            slot = _slot(table, point[1], point[2])
+            table[slot, 0], table[slot, 1], table[slot, 2] = point[0], point[1], point[2]
+    table = records(data.table, 3)
+    entry = table[_slot(table, x, previous)]
+    data.distinct += entry[0] == 0.0
+    entry[0], entry[1], entry[2] = entry[0] + repeats, x, previous
+
+
+@inline
+def _absorb_one(data: Data, x: float, repeats: float) -> None:
+    likelihood = data.likelihood
+    likelihood.tally(likelihood.template, data.last, x, data.statistics)
+    for k in range(len(data.totals)):
+        data.totals[k] += repeats * data.statistics[k]
+    if likelihood.keeps == COUNTS and (data.count or not likelihood.dependent):
+        _count(data, x, data.last if likelihood.dependent else 0.0, repeats)
+    data.count += repeats
+    data.last = x
+
+
+@internal
+def absorb(data: Data) -> None:
+    """Take the pending observations into the likelihood."""
+    if data.absorbed == data.values.size:
+        return
+    for x in pending(data):
+        _absorb_one(data, x, 1.0)
+    if data.likelihood.keeps <= COUNTS:
+        data.values.size = 0
+    data.absorbed = data.values.size
+    data.epoch += 1
+
+
+@internal
+def add(data: Data, x: float, repeats: float) -> None:
+    """Keep an observation. One that the statistics cannot vouch for is absorbed at once."""
+    likelihood, template = data.likelihood, data.likelihood.template
+    first, urgent = not data.count and not data.values.size, False
+    atom = likelihood.is_atom(template, x)
+    if first or not (atom or data.continuous or likelihood.dependent):
+        template[len(template) - 1], urgent = x, True  # Atoms have no use for the reference.
+    if not atom:
+        data.continuous += int(repeats)
+        extreme = not data.smallest <= x <= data.largest
+        urgent |= extreme and (likelihood.checks_extremes != 0 or data.smallest == data.largest)
+        data.smallest, data.largest = min(data.smallest, x), max(data.largest, x)
+    if likelihood.keeps <= COUNTS and repeats > 1.0:
+        absorb(data)
+        _absorb_one(data, x, repeats)
+        data.epoch += 1
+        return
+    for _ in range(int(repeats)):
+        append(data.values, x)
+    if urgent or (likelihood.keeps <= COUNTS and data.values.size >= _MOST_PENDING):
+        absorb(data)
+
+
+@internal
+def _allows_extremes(data: Data, row: Vector) -> bool:
+    """Whether a member can give the extreme observations, and is wider than their rounding."""
+    likelihood = data.likelihood
+    low = density_at(likelihood, row, data.smallest)
+    if data.smallest < data.largest:
+        return low > -np.inf and likelihood.laws.log_density(0, data.largest) > -np.inf
+    return -np.inf < low < -np.log(1e-11 * abs(data.smallest) + 1e-100)
+
+
+@internal
+def log_likelihood(data: Data, row: Vector) -> float:
+    """That of the absorbed observations at a member just placed, up to a constant.
+
+    It is lowered by its own rounding error, so that no search mistakes noise for a peak. Where it
+    cannot be computed, it is minus infinity.
+    """
+    likelihood = data.likelihood
+    total = linear_part(likelihood, row, data.totals)
+    total -= _PRECISION * data.count * row[likelihood.coefficients - 1]
+    if not total > -np.inf:
+        return -np.inf
+    if likelihood.keeps == TOTALS:
+        pass
+    elif likelihood.keeps != OBSERVATIONS and data.points_epoch == data.epoch and data.points.size:
+        for point in records(data.points, 3):
+            total += point[0] * likelihood.remainder(row, point[2], point[1])
+    else:
+        previous = np.nan
+        for x in entries(data.values)[: data.absorbed]:
+            total += likelihood.remainder(row, previous, x)
+            previous = x
+    suspect = likelihood.checks_extremes or (
+        data.smallest == data.largest and not likelihood.discrete
+    )
+    if suspect and data.continuous and not likelihood.dependent and not _allows_extremes(data, row):
+        return -np.inf
+    return total if abs(total) < np.inf else -np.inf
+
+
+@inline
+def increment(data: Data, row: Vector, previous: float, x: float) -> float:
+    """What a pending observation adds at a member, once ``data.statistics`` holds its own."""
+    likelihood = data.likelihood
+    value = linear_part(likelihood, row, data.statistics)
+    return value if likelihood.keeps == TOTALS else value + likelihood.remainder(row, previous, x)
+
+
+@internal
+def increments(data: Data, rows: Matrix, column: int, start: int) -> None:
+    """Add what the pending observations from ``start`` on give each member to one of its columns."""
+    likelihood, values = data.likelihood, pending(data)
+    for i in range(start, len(values)):
+        previous = values[i - 1] if i else data.last
+        likelihood.tally(likelihood.template, previous, values[i], data.statistics)
+        for row in rows:
+            row[column] += increment(data, row, previous, values[i])

@@ -1,0 +1,80 @@
+"""A family's likelihood in compiled form, and one arm's observations."""
+
+from collections.abc import Callable
+
+from bandit_pp.compiled.arrays import copy
+from bandit_pp.compiled.buffers import Buffer
+from bandit_pp.compiled.compiler import inline
+from bandit_pp.compiled.laws import Laws
+from bandit_pp.compiled.structs import Struct, Vector
+
+# What is kept beside the statistics' totals: nothing; a count of each value; the observations,
+# which a summary stands in for; or the observations, to be gone through each time.
+TOTALS, COUNTS, SUMMARY, OBSERVATIONS = range(4)
+LARGEST = 1e100  # A mean this many standard errors from the estimate counts as infinite.
+
+
+class Likelihood(Struct):
+    """A family over unconstrained coordinates. A member is a row, which ``place`` fills in.
+
+    The log-likelihood is the row's coefficients times the totals of the statistics, plus the sum
+    of ``remainder`` over the observations. Methods take the previous observation, then this one.
+    """
+
+    keeps: int
+    discrete: int
+    dependent: int
+    irregular: int  # 1 if the density has a corner or an edge that moves with the parameters.
+    multimodal: int  # 1 if it mixes laws or has heavy tails, so that several peaks are likely.
+    checks_extremes: int  # 1 if the statistics do not show whether an observation is possible.
+    start: Vector  # The coordinates of a point in the middle of the prior.
+    template: Vector  # A row with the known parameters, which ends with the reference observation.
+    coefficients: int  # Where they begin in a row. The rounding error's size comes just before.
+    laws: Laws  # One member, for the density itself.
+
+    place: Callable[[Vector, Vector], float]  # Row, coordinates. Returns their log prior density.
+    tally: Callable[[Vector, float, float, Vector], None]  # Writes an observation's statistics.
+    is_atom: Callable[[Vector, float], bool]
+    remainder: Callable[[Vector, float, float], float]  # It also advances a process's memory.
+    edges: Callable[[Vector, Vector], None]  # Writes where the density may not be smooth.
+    mean: Callable[[Vector], float]  # NaN if there is none.
+
+
+class Data(Struct):
+    """One arm's observations. The likelihood has absorbed all but the last few."""
+
+    likelihood: Likelihood
+    values: Buffer
+    absorbed: int  # How many of the values. Those after them are pending, and in order.
+    epoch: int  # Grows whenever more are absorbed.
+    count: float  # The number absorbed, with those that ``values`` no longer holds.
+    last: float  # The observation before the first pending one.
+    totals: Vector
+    statistics: Vector  # Those of one observation.
+    table: Buffer  # A hash table with the rows (count, value, previous value).
+    distinct: int
+    continuous: int  # The observations that are no atoms, pending ones included,
+    smallest: float  # and their range.
+    largest: float
+    centre: float  # The mean and the standard deviation of all observations.
+    spread: float
+    points: Buffer  # Rows of (weight, value, previous value) that stand for those absorbed.
+    points_epoch: int  # While it is not ``epoch``, or with no points, the values themselves serve.
+
+
+@inline
+def density_at(likelihood: Likelihood, row: Vector, x: float) -> float:
+    """The log-density of an independent observation."""
+    member = likelihood.laws.rows[0]
+    copy(row[: len(member)], member)
+    return likelihood.laws.log_density(0, x)
+
+
+@inline
+def linear_part(likelihood: Likelihood, row: Vector, statistics: Vector) -> float:
+    """The coefficients times the statistics. One that is 0 cancels an infinite partner."""
+    total = 0.0
+    for k in range(len(statistics)):
+        weight = row[likelihood.coefficients + k]
+        total += weight * statistics[k] if weight != 0.0 and statistics[k] != 0.0 else 0.0
+    return total
