@@ -3,6 +3,7 @@
 from bandit_pp.budgets.ledger import payable
 from bandit_pp.compiled.compiler import kernel
 from bandit_pp.compiled.structs import Ints, Vector
+from bandit_pp.learners.learner import refresh_each
 from bandit_pp.policies.state import State, ask, commit, decide, tell
 
 # An arm was asked for; its outcome came; it was pulled unasked; it was pulled outside the budget.
@@ -44,6 +45,12 @@ def replay(state: State, kinds: Ints, arms: Ints, values: Vector, counts: Ints) 
             for _ in range(counts[event]):
                 record(state, kinds[event], arms[event], values[event])
     return differences
+
+
+@kernel
+def refresh_estimates(state: State) -> None:
+    """Bring every arm's estimate up to date, whether or not the policy reads it."""
+    refresh_each(state.learner)
 
 
 @kernel

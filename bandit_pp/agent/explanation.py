@@ -44,6 +44,7 @@ def explain(state: State, policy: Policy, setting: Setting, arm: int) -> Explana
     """Make a choice again, from the state just before it, and lay out its grounds."""
     state.scores[:] = np.nan
     events.consider(state)
+    events.refresh_estimates(state)
     is_index = policy.compiled_score() is not None
     if is_index and not state.opening and "stream" not in getattr(policy, "arguments", ()):
         indices.score_all(state)  # Shortcuts leave most scores uncomputed.

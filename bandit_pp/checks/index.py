@@ -58,6 +58,7 @@ def _tabulate(
         observation = source.sample(0)
         belief.asked = state.round = n
         tell(state, arm, -(source.error**2) if errors else observation)
+        state.arms[arm].refresh()
         for k in range(len(rounds)):
             out[n - 1, k] = np.inf
             if rounds[k] >= n and n >= belief.first_pulls:

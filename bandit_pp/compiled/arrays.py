@@ -1,6 +1,8 @@
 """Small array operations for kernels that allocate nothing."""
 
-from bandit_pp.compiled.compiler import inline
+import numpy as np
+
+from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Vector
 
 
@@ -35,3 +37,17 @@ def step(origin: Vector, length: float, direction: Vector, target: Vector) -> No
     """Write the point that lies ``length`` times ``direction`` from ``origin``."""
     for i in range(len(origin)):
         target[i] = origin[i] + length * direction[i]
+
+
+@internal
+def insert_sorted(entries: Vector, size: int, value: float) -> int:
+    """Add a finite value to the first ``size`` entries, unless it is there. Returns their count."""
+    place = 0
+    while place < size and entries[place] < value:
+        place += 1
+    if not abs(value) < np.inf or (place < size and entries[place] == value):
+        return size
+    for i in range(size, place, -1):
+        entries[i] = entries[i - 1]
+    entries[place] = value
+    return size + 1

@@ -7,7 +7,7 @@ import numpy as np
 from numba.core import types
 from numba.extending import intrinsic
 
-from bandit_pp.compiled.compiler import inline, internal, kernel
+from bandit_pp.compiled.compiler import inline, internal, kernel, viewing
 from bandit_pp.compiled.structs import Matrix, Struct, Vector
 
 _reallocate = types.ExternalFunction("realloc", types.intp(types.intp, types.intp))
@@ -73,13 +73,13 @@ def resize(buffer: Buffer, size: int) -> None:
     buffer.size = size
 
 
-@inline
+@viewing
 def entries(buffer: Buffer) -> Vector:
     """A view of the numbers."""
     return numba.carray(_pointer(buffer.address), (buffer.size,), np.float64)
 
 
-@inline
+@viewing
 def records(buffer: Buffer, width: int) -> Matrix:
     """A view of the numbers as rows."""
     return numba.carray(_pointer(buffer.address), (buffer.size // width, width), np.float64)

@@ -103,6 +103,11 @@ def inline(function: F) -> F:
     return _build(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
+def viewing(function: F) -> F:
+    """Compile a small helper that returns a view. numba allows that only where it may allocate."""
+    return _build(function, _nrt=True, forceinline=True, no_cpython_wrapper=True)
+
+
 def internal(function: F) -> F:
     """Compile a function that only other kernels call."""
     return _build(function, _nrt=False, no_cpython_wrapper=True)

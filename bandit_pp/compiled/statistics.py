@@ -65,8 +65,8 @@ class Separator:
     def split(self, density: Any) -> Form:
         """The form of a log-density."""
         for term in self._tape.needed([density]):  # In order, so that no recursion is deep.
-            self._form(term)
-        form = self._form(density)
+            self.form(term)
+        form = self.form(density)
         kept = {
             statistic: weight
             for statistic, weight in form.coefficients.items()
@@ -77,7 +77,8 @@ class Separator:
     def _is_data(self, value: Any) -> bool:
         return not sources_of(value) & self._unknown
 
-    def _form(self, value: Any) -> Form:
+    def form(self, value: Any) -> Form:
+        """The form of any term, with nothing left out."""
         if is_static(value):
             return Form({ONE: value})
         if value not in self._forms:
@@ -99,31 +100,31 @@ class Separator:
         """The form of a term that depends on both, or None if it is all remainder."""
         kind, args = kind_of(term), term.args
         if kind in ("Add", "Sub"):
-            second = self._form(args[1])
+            second = self.form(args[1])
             second = second if kind == "Add" else self._scaled(second, -ONE)
-            return self._sum(self._form(args[0]), second)
+            return self._sum(self.form(args[0]), second)
         if kind == "Neg":
-            return self._scaled(self._form(args[0]), -ONE)
+            return self._scaled(self.form(args[0]), -ONE)
         if kind == "Switch":
-            return self._choice(args[0], self._form(args[1]), self._form(args[2]))
+            return self._choice(args[0], self.form(args[1]), self.form(args[2]))
         if kind == "Mul":
-            return self._product(*map(self._form, args))
+            return self._product(*map(self.form, args))
         if kind == "TrueDiv" and (parts := self._factors(args[1])):
             data, weight = (self._apply(ps.reciprocal, each) for each in parts)
-            return self._product(self._form(args[0]), self._scaled(self._statistic(data), weight))
+            return self._product(self.form(args[0]), self._scaled(self._statistic(data), weight))
         if kind == "Sqr" or (kind == "Pow" and is_constant(args[1], 2)):
-            return self._product(self._form(args[0]), self._form(args[0]))
+            return self._product(self.form(args[0]), self.form(args[0]))
         if kind == "Exp":
-            return self._exponential(self._form(args[0]))
+            return self._exponential(self.form(args[0]))
         if kind in ("Log", "Pow") and (parts := self._factors(args[0])):
             self.checks_extremes = True  # The signs of the factors are lost.
             data, weight = (self._apply(ps.log, self._apply(ps.abs, each)) for each in parts)
-            logarithm = self._sum(self._statistic(data), self._form(weight))
+            logarithm = self._sum(self._statistic(data), self.form(weight))
             if kind == "Log":
                 return logarithm
             if is_static(args[1]) and not self._is_data(args[1]):  # An exp is cheaper than a power.
                 return Form({}, self._apply(ps.exp, args[1] * (data + weight)))
-            return self._exponential(self._product(logarithm, self._form(args[1])))
+            return self._exponential(self._product(logarithm, self.form(args[1])))
         return None
 
     def _factors(self, value: Any) -> tuple[Any, Any] | None:

@@ -51,6 +51,11 @@ def zeros(*shape: int, dtype: Any = np.float64) -> NDArray[Any]:
     return np.zeros(size + 2 * _PADDING, dtype)[_PADDING : _PADDING + size].reshape(shape)
 
 
+def vectors(size: int, *names: str) -> dict[str, Floats]:
+    """Working memory of one length for several fields."""
+    return {name: zeros(size) for name in names}
+
+
 class _Pointer(types.Type):
     """The numba type of a struct."""
 
@@ -64,6 +69,8 @@ def _numba_type(hint: Any, owner: _Pointer) -> Any:
         return types.Array(numba.from_dtype(np.dtype(args[1])), args[2], "C")
     if origin is list:
         return types.Array(args[0]._numba_type_, 1, "C")
+    if origin is tuple:
+        return types.Tuple([_numba_type(arg, owner) for arg in args])
     if origin is Callable:
         result = _numba_type(type(None) if args[1] is None else args[1], owner)
         return result(owner, *(_numba_type(arg, owner) for arg in args[0]))

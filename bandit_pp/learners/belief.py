@@ -2,10 +2,14 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline
 from bandit_pp.compiled.random import Stream
 from bandit_pp.compiled.structs import Struct, Vector
+
+HUGE = 1e150  # Stands for an infinite mean where policies do arithmetic.
 
 
 class Belief(Struct):
@@ -63,11 +67,15 @@ def is_constant(belief: Belief) -> bool:
 
 @inline
 def optimistic_mean(belief: Belief, level: float) -> float:
-    """The upper bound that policies use: that at the level times the belief's allowance."""
-    return belief.upper(level * belief.allowance)
+    """The upper bound that policies use: that at the level times the belief's allowance.
+
+    An infinite bound becomes a huge one that is highest for the arm with the fewest pulls.
+    """
+    bound = belief.upper(level * belief.allowance) if belief.allowance < np.inf else np.inf
+    return bound if bound < HUGE else HUGE * (1.0 + 1.0 / (1.0 + belief.asked))
 
 
 @inline
 def evidence_against(belief: Belief, mean: float) -> float:
     """The inverse of :func:`optimistic_mean`."""
-    return belief.divergence(mean) / belief.allowance
+    return belief.divergence(mean) / belief.allowance if belief.allowance < np.inf else 0.0

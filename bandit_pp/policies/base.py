@@ -55,7 +55,8 @@ class Policy:
     assume: Family | Mapping[Any, Family] | None = field(default=None, kw_only=True, hash=False)
 
     needs: ClassVar[Collection[str]] = ()
-    """The beliefs' methods that the rules call: ``upper``, ``divergence`` or ``draw``."""
+    """The beliefs' methods that the rules call: ``upper``, ``divergence`` or ``draw``. With
+    none, a belief's ``estimate`` is the sample mean; list ``estimate`` for the likeliest one."""
     slots: ClassVar[int] = 3
     """Rows of ``state.memory``."""
     handles_dependence: ClassVar[bool] = False

@@ -102,7 +102,9 @@ class Index(Policy):
 
     @property
     def needs(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("upper", "divergence", "draw") if "belief" in self.arguments else ()
+        if "belief" in self.arguments:
+            return "upper", "divergence", "draw"
+        return ("estimate",) * ("estimate" in self.arguments)
 
     @property
     def handles_dependence(self) -> bool:  # type: ignore[override]

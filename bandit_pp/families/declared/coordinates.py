@@ -23,6 +23,7 @@ class Coordinates:
 
     def __init__(self, program: Program, unknown: tuple[str, ...]) -> None:
         self._program, tape, graph = program, program.tape, program.graph
+        self.unknown = unknown
         self._graphs: dict[Any, Any] = {}  # Each unknown input, as a graph of its coordinates.
         self._terms: dict[Any, Any] = {}
         forward: list[Any] = []

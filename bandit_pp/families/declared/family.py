@@ -1,6 +1,7 @@
 """Families whose mean, divergence, sampler and likelihood all come from their PyMC model."""
 
 import functools
+import itertools
 import math
 from collections.abc import Collection
 from typing import Any
@@ -10,19 +11,22 @@ from numpy.typing import NDArray
 
 from bandit_pp import validation
 from bandit_pp.compiled.laws import Laws
-from bandit_pp.compiled.structs import Floats, zeros
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, ModelError, Unsupported
-from bandit_pp.families.base import Family, make_belief
+from bandit_pp.families.base import Family
 from bandit_pp.families.declared import tabulation
 from bandit_pp.families.declared.coordinates import Coordinates, coordinates_of
 from bandit_pp.families.declared.declaration import Declaration
+from bandit_pp.families.declared.formulas import next_mean
+from bandit_pp.families.declared.likelihood import LikelihoodCode, likelihood_code
 from bandit_pp.families.declared.measure import Measure
 from bandit_pp.families.declared.program import Program
 from bandit_pp.families.members import EPSILON, Parameters, frozen, spell
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.families.search import search
-from bandit_pp.learners import curve
-from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.general.belief import General
+
+_GENERATED = ("program", "mean_formula")
 
 
 class Declared(Family):
@@ -51,7 +55,7 @@ class Declared(Family):
         return self.declaration.program(self._constants)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "program"}
+        return {name: value for name, value in vars(self).items() if name not in _GENERATED}
 
     @property
     def coordinates(self) -> Coordinates:
@@ -63,6 +67,20 @@ class Declared(Family):
                     "candidates with .restricted_to(...)"
                 )
         return coordinates_of(self.program, self.unknown)
+
+    @functools.cached_property
+    def mean_formula(self) -> Any:
+        """The mean reward as a term in the parameters, or None."""
+        raise NotImplementedError
+
+    @property
+    def likelihood_code(self) -> LikelihoodCode:
+        """The functions that the general learner calls."""
+        pays_error = self.reward != "observation"
+        return likelihood_code(self.program, self.coordinates, self.mean_formula, pays_error)
+
+    def learner(self, needs: Collection[str]) -> General:
+        return self.likelihood_code.belief(self.known, needs)
 
     def from_model(self) -> Family:
         return self
@@ -238,33 +256,15 @@ class DeclaredIndependent(Declared):
         return ruled_out | suspect
 
     @functools.cached_property
-    def _table(self) -> tabulation.MeanTable:
-        return tabulation.tabulate(self)
-
-    def learner(self, needs: Collection[str]) -> Belief:
-        if len(origin := self.coordinates.typical(self.known)) != 1:
-            raise Unsupported(
-                f"{self} has {len(origin)} free parameters, and confidence bounds and posterior "
-                "draws are compiled for one. Make the others known, list candidates with "
-                ".restricted_to(...), use ForcedSampling, or approximate the rewards, as in "
-                "KLUCB(assume=bp.families.Normal())"
-            )
-        table, anchor = self._table, self.coordinates.member(self.known, origin)
-        laws = self.weigher([anchor])
-        laws.rows, laws.histories = np.tile(laws.rows, (curve.POINTS, 1)), zeros(curve.POINTS, 0)
-        vectors = ("values", "means", "priors", "slopes", "offsets", "scratch")
-        return make_belief(
-            curve.Curve,
-            needs,
-            {"upper": curve.upper, "divergence": curve.divergence, "draw": curve.draw},
-            learn=curve.learn,
-            place=self.coordinates.place,
-            laws=laws,
-            knots=table.knots,
-            spline=table.spline,
-            shape=table.trend,
-            smooth=table.smooth,
-            exponential=table.exponential,
-            memory=zeros(curve.STORED),
-            **{name: zeros(curve.POINTS) for name in vectors},
-        )
+    def mean_formula(self) -> Any:
+        """The model's own; or else PyMC's, if quadrature bears it out around the prior's middle."""
+        if self.program.stated_mean is not None:
+            return self.program.stated_mean
+        if (term := next_mean(self.program)) is None:
+            return None
+        formula = self.program.tape.function("row", [term])
+        for each in itertools.islice(tabulation.probes(self), 1 + 2 * self.coordinates.size):
+            (mean, spread), claimed = self.measure(each).moments, formula(self.row(each))[0]
+            if abs(claimed - mean) > 1e-6 * spread + 1e-12 * abs(mean):
+                return None
+        return term

@@ -14,7 +14,6 @@ from bandit_pp.families.declared.program import Program
 from bandit_pp.families.members import Parameters
 
 MASS_TOLERANCE = 1e-6
-_MOST_NODES = 200_000
 
 
 @dataclass(frozen=True)
@@ -110,9 +109,9 @@ class Measure:
     def _build(self, marks: Floats, other: "Measure | None" = None) -> Rule:
         rule = self._blank(other)
         rule.centre, rule.stack = self.centre, np.empty((64, 5))
-        rule.nodes, rule.weights = np.empty(_MOST_NODES), np.empty(_MOST_NODES)
+        rule.nodes, rule.weights = np.empty(quadrature.MOST_NODES), np.empty(quadrature.MOST_NODES)
         quadrature.build(rule, marks)
-        size = rule.count if rule.count < _MOST_NODES else 0
+        size = rule.count if rule.count < quadrature.MOST_NODES else 0
         nodes, weights = rule.nodes[:size].copy(), rule.weights[:size].copy()
         masses = np.exp(self.log_density(self.atoms))
         if abs(weights.sum() - 1) < abs(weights.sum() + masses.sum() - 1):

@@ -11,9 +11,11 @@ import numpy as np
 
 from bandit_pp.compiled import random
 from bandit_pp.compiled.laws import Laws, sample_into, weigh_into
+from bandit_pp.compiled.statistics import ONE
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import ModelError, Unsupported
 from bandit_pp.families.declared.family import Declared
+from bandit_pp.families.declared.formulas import fixed_point
 from bandit_pp.families.declared.program import Program
 from bandit_pp.families.dependent import Dependent
 from bandit_pp.families.members import EPSILON, Parameters, spell
@@ -111,6 +113,20 @@ class DeclaredProcess(Declared, Dependent):
                 "pm.Deterministic('prediction', ...), the mean of the next observation."
             )
 
+    @functools.cached_property
+    def mean_formula(self) -> Any:
+        program, paid = self.program, self.reward != "observation"
+        if paid:
+            term = None if program.squared_error is None else program.squared_error * -ONE
+        else:
+            term = fixed_point(program) if program.stated_mean is None else program.stated_mean
+        if term is None and program.memory:
+            raise Unsupported(
+                f"{self} has a memory, and its long-run mean reward is not declared. Add "
+                f"pm.Deterministic({'squared_error' if paid else 'mean'!r}, ...)"
+            )
+        return term
+
     def check_member(self, parameters: Parameters) -> None:
         super().check_member(parameters)
         where, paths = f"{self.name} at {spell(parameters)}", np.empty((16, 2048))
@@ -156,6 +172,8 @@ class DeclaredProcess(Declared, Dependent):
 
     def mean(self, parameters: Parameters) -> float:
         stated = self.declared_mean(parameters) if self.reward == "observation" else None
+        if self.reward != "observation" and (error := self.program.squared_error) is not None:
+            stated = -float(self.program.tape.function("row", [error])(self.row(parameters))[0])
         return (
             _mean(self.program, tuple(parameters.items()), self.reward)
             if stated is None

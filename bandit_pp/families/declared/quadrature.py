@@ -11,6 +11,7 @@ from bandit_pp.compiled.compiler import allocating, inline, internal, kernel
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Matrix, Struct, Vector
 
+MOST_NODES = 200_000
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 _NEGLIGIBLE = 45.0  # In logarithms.
 _NEAREST, _FARTHEST = 1e-290, 1e150

@@ -4,7 +4,7 @@ import numpy as np
 
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.buffers import append, clear, entries, records, resize
-from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.compiler import inline, internal, viewing
 from bandit_pp.compiled.structs import Matrix, Vector
 from bandit_pp.learners.general.likelihood import (
     COUNTS,
@@ -30,7 +30,7 @@ def forget(data: Data) -> None:
     data.smallest, data.largest = np.inf, -np.inf
 
 
-@inline
+@viewing
 def pending(data: Data) -> Vector:
     """The observations that the likelihood has yet to absorb."""
     return entries(data.values)[data.absorbed :]
@@ -122,12 +122,22 @@ def add(data: Data, x: float, repeats: float) -> None:
         absorb(data)
 
 
+@inline
+def is_spike(data: Data, row: Vector) -> bool:
+    """Whether a member has shrunk onto the one value that has been seen."""
+    if data.likelihood.discrete or data.smallest != data.largest:
+        return False
+    return density_at(data.likelihood, row, data.smallest) > -np.log(
+        1e-7 * abs(data.smallest) + 1e-20
+    )
+
+
 @internal
 def _allows_extremes(data: Data, row: Vector) -> bool:
     """Whether a member can give the extreme observations, and is wider than their rounding."""
     likelihood = data.likelihood
     low = density_at(likelihood, row, data.smallest)
-    if data.smallest < data.largest:
+    if data.smallest < data.largest or likelihood.discrete:
         return low > -np.inf and likelihood.laws.log_density(0, data.largest) > -np.inf
     return -np.inf < low < -np.log(1e-11 * abs(data.smallest) + 1e-100)
 
@@ -144,6 +154,8 @@ def log_likelihood(data: Data, row: Vector) -> float:
     total -= _PRECISION * data.count * row[likelihood.coefficients - 1]
     if not total > -np.inf:
         return -np.inf
+    if likelihood.dependent and likelihood.keeps <= COUNTS:
+        total += likelihood.remainder(row, np.nan, row[len(likelihood.template) - 1])
     if likelihood.keeps == TOTALS:
         pass
     elif likelihood.keeps != OBSERVATIONS and data.points_epoch == data.epoch and data.points.size:
@@ -172,10 +184,11 @@ def increment(data: Data, row: Vector, previous: float, x: float) -> float:
 
 @internal
 def increments(data: Data, rows: Matrix, column: int, start: int) -> None:
-    """Add what the pending observations from ``start`` on give each member to one of its columns."""
+    """Add what the pending observations from ``start`` on give each member to a column."""
     likelihood, values = data.likelihood, pending(data)
     for i in range(start, len(values)):
         previous = values[i - 1] if i else data.last
         likelihood.tally(likelihood.template, previous, values[i], data.statistics)
-        for row in rows:
+        for index in range(len(rows)):
+            row = rows[index]
             row[column] += increment(data, row, previous, values[i])

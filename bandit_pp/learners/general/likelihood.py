@@ -19,11 +19,13 @@ class Likelihood(Struct):
 
     The log-likelihood is the row's coefficients times the totals of the statistics, plus the sum
     of ``remainder`` over the observations. Methods take the previous observation, then this one.
+    A process's first observation has NaN before it, no statistics, and is its reference.
     """
 
     keeps: int
     discrete: int
     dependent: int
+    smooth: int  # 1 if the remainder is smooth between its edges, so that a summary can serve.
     irregular: int  # 1 if the density has a corner or an edge that moves with the parameters.
     multimodal: int  # 1 if it mixes laws or has heavy tails, so that several peaks are likely.
     checks_extremes: int  # 1 if the statistics do not show whether an observation is possible.
@@ -31,10 +33,12 @@ class Likelihood(Struct):
     template: Vector  # A row with the known parameters, which ends with the reference observation.
     coefficients: int  # Where they begin in a row. The rounding error's size comes just before.
     laws: Laws  # One member, for the density itself.
+    centre: float  # The mean and the standard deviation of the observations, as hints of scale.
+    spread: float
 
     place: Callable[[Vector, Vector], float]  # Row, coordinates. Returns their log prior density.
     tally: Callable[[Vector, float, float, Vector], None]  # Writes an observation's statistics.
-    is_atom: Callable[[Vector, float], bool]
+    is_atom: Callable[[Vector, float], int]
     remainder: Callable[[Vector, float, float], float]  # It also advances a process's memory.
     edges: Callable[[Vector, Vector], None]  # Writes where the density may not be smooth.
     mean: Callable[[Vector], float]  # NaN if there is none.
@@ -56,10 +60,9 @@ class Data(Struct):
     continuous: int  # The observations that are no atoms, pending ones included,
     smallest: float  # and their range.
     largest: float
-    centre: float  # The mean and the standard deviation of all observations.
-    spread: float
     points: Buffer  # Rows of (weight, value, previous value) that stand for those absorbed.
     points_epoch: int  # While it is not ``epoch``, or with no points, the values themselves serve.
+    points_goal: int  # Of the search around whose peak they hold.
 
 
 @inline

@@ -5,11 +5,13 @@ each coordinate, scaled so that the objective bends by about 1 along it. No step
 units. Where the objective has a corner or an edge, Nelder and Mead's simplex takes over.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bandit_pp.compiled.arrays import copy, fill, step
 from bandit_pp.compiled.compiler import inline, internal
-from bandit_pp.compiled.structs import Matrix, Struct, Vector
+from bandit_pp.compiled.structs import Matrix, Struct, Vector, vectors, zeros
 from bandit_pp.learners.general.data import log_likelihood
 from bandit_pp.learners.general.likelihood import LARGEST, Data
 
@@ -27,6 +29,7 @@ class Search(Struct):
     row: Vector  # The member that was last evaluated,
     log_likelihood: float  # with its log-likelihood and, for a profile, its mean.
     mean: float
+    guarded: int  # 1 if a member that has no mean counts as outside the family.
     settled: int  # 0 if the last search was still climbing when it ran out of digits or steps.
     best: Vector  # The best point that the search has seen.
     highest: float
@@ -46,6 +49,10 @@ class Search(Struct):
     curvature: Matrix
     simplex: Matrix  # Points, each followed by its value.
 
+    objective: Callable[[Vector], float]
+    maximise: Callable[[Vector, Matrix], float]
+    reach: Callable[[Vector, float, Vector, float, float], tuple[float, float]]
+
 
 @inline
 def rise(search: Search, mean: float) -> float:
@@ -56,7 +63,7 @@ def rise(search: Search, mean: float) -> float:
 
 
 @internal
-def objective(search: Search, point: Vector) -> float:
+def _objective(search: Search, point: Vector) -> float:
     """The value at a point; minus infinity outside the family."""
     likelihood = search.data.likelihood
     prior = likelihood.place(search.row, point)
@@ -73,7 +80,7 @@ def objective(search: Search, point: Vector) -> float:
             value += (
                 rise(search, search.mean) / search.slope if search.mean == search.mean else np.nan
             )
-    if not abs(value) < np.inf:
+    if not abs(value) < np.inf or (search.guarded and np.isnan(likelihood.mean(search.row))):
         return -np.inf
     if value > search.highest:
         search.highest = value
@@ -85,7 +92,7 @@ def objective(search: Search, point: Vector) -> float:
 def along(search: Search, point: Vector, length: float, direction: Vector) -> float:
     """The objective at some distance from a point."""
     step(point, length, direction, search.trial)
-    return objective(search, search.trial)
+    return search.objective(search.trial)
 
 
 @inline
@@ -269,10 +276,10 @@ def _nelder_mead(search: Search, point: Vector, value: float, frame: Matrix, siz
 
 
 @internal
-def maximise(search: Search, point: Vector, frame: Matrix) -> float:
+def _maximise(search: Search, point: Vector, frame: Matrix) -> float:
     """Move a point to the top of its hill, adapt the frame, and return the value there."""
     search.highest, search.settled = -np.inf, 1
-    value = objective(search, point)
+    value = search.objective(point)
     if value == -np.inf:
         return value
     smooth = _newton(search, point, frame, value)
@@ -288,7 +295,7 @@ def maximise(search: Search, point: Vector, frame: Matrix) -> float:
 
 
 @internal
-def reach(
+def _reach(
     search: Search, point: Vector, value: float, direction: Vector, length: float, drop: float
 ) -> tuple[float, float]:
     """How far along a direction the objective has fallen by about ``drop``, and by how much.
@@ -312,3 +319,18 @@ def reach(
         length = np.sqrt(short * long) if short and long < np.inf else min(length * factor, longest)
     along(search, point, sign * short, direction)
     return sign * short, fallen
+
+
+def new_search(data: Data) -> Search:
+    """A search over some data."""
+    size = len(data.likelihood.start)
+    return Search(
+        data=data,
+        row=zeros(len(data.likelihood.template)),
+        curvature=zeros(size, size),
+        simplex=zeros(size + 1, size + 1),
+        objective=_objective,
+        maximise=_maximise,
+        reach=_reach,
+        **vectors(size, "best", "trial", "direction", "gradient", "ahead"),
+    )

@@ -10,11 +10,12 @@ import numpy as np
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.buffers import Buffer, append, entries, records, resize
 from bandit_pp.compiled.compiler import inline, internal
-from bandit_pp.compiled.structs import Matrix, Struct, Vector
+from bandit_pp.compiled.structs import Matrix, Struct, Vector, zeros
 from bandit_pp.learners.general.data import list_counts
-from bandit_pp.learners.general.likelihood import COUNTS, OBSERVATIONS, TOTALS, Data
+from bandit_pp.learners.general.likelihood import COUNTS, OBSERVATIONS, SUMMARY, TOTALS, Data
 
 FEW = 32  # Up to this many values need no summary.
+_THINNED = 160
 _TOLERANCE = 0.004  # Of one bin's part in a difference of log-likelihoods.
 
 # A bin is a row of the stack: its range of positions and of values, its mean, and its rule.
@@ -28,6 +29,11 @@ class Summariser(Struct):
     edges: Matrix  # Each edge at one member, then the least and the greatest over all members.
     values: Buffer  # The table of counts, laid out for sorting.
     weights: Buffer
+
+
+def new_summariser(edges: int) -> Summariser:
+    """Working memory for a density with so many edges."""
+    return Summariser(stack=zeros(80, 9), edges=zeros(3, edges), values=Buffer(), weights=Buffer())
 
 
 @inline
@@ -92,7 +98,8 @@ def _suffices(work: Summariser, data: Data, members: Matrix, top: int) -> bool:
     if data.likelihood.multimodal and 8.0 * (whole[_W1] + whole[_W2]) > data.count:
         return False
     least, most = np.inf, -np.inf
-    for row in members:
+    for index in range(len(members)):
+        row = members[index]
         halves = _rule(data, row, work.stack[top + 1]) + _rule(data, row, work.stack[top + 2])
         error = _rule(data, row, whole) - halves
         if abs(error) < np.inf:
@@ -116,7 +123,8 @@ def _condense(
     stack, edges, top = work.stack, work.edges, 0
     fill(edges[1], np.inf)
     fill(edges[2], -np.inf)
-    for row in members:
+    for index in range(len(members)):
+        row = members[index]
         data.likelihood.edges(row, edges[0])
         for k in range(edges.shape[1]):
             edges[1, k], edges[2, k] = min(edges[1, k], edges[0, k]), max(edges[2, k], edges[0, k])
@@ -150,21 +158,33 @@ def _condense(
 
 
 @inline
-def is_condensed(data: Data, smooth: bool) -> bool:
+def is_condensed(data: Data) -> bool:
     """Whether the points only approximate the observations, and so hold near some members only."""
     keeps = data.likelihood.keeps
     size = data.distinct // 2 if keeps == COUNTS else data.absorbed
-    return smooth and keeps != TOTALS and keeps != OBSERVATIONS and size > FEW
+    return data.likelihood.smooth != 0 and keeps != TOTALS and keeps != OBSERVATIONS and size > FEW
 
 
 @internal
-def summarise(work: Summariser, data: Data, smooth: bool, members: Matrix) -> None:
+def thin(data: Data) -> None:
+    """Set points that give the likelihood roughly, but everywhere, for a search from afar."""
+    data.points_epoch, data.points.size, data.points_goal = data.epoch, 0, -1
+    if data.likelihood.keeps == COUNTS:
+        list_counts(data)
+    elif data.likelihood.keeps == SUMMARY and data.absorbed > _THINNED:
+        stride = data.absorbed / _THINNED
+        for i in range(_THINNED):
+            _emit(data, stride, entries(data.values)[int((i + 0.5) * stride)])
+
+
+@internal
+def summarise(work: Summariser, data: Data, members: Matrix) -> None:
     """Set the data's points, so that they give the likelihood around these members."""
     data.points_epoch, data.points.size = data.epoch, 0
     counted = data.likelihood.keeps == COUNTS
     if counted:
         list_counts(data)
-    if not is_condensed(data, smooth):
+    if not is_condensed(data):
         return
     values, weights = entries(data.values)[: data.absorbed], entries(work.weights)[:0]
     if counted:

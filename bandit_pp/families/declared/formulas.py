@@ -1,0 +1,51 @@
+"""Find a formula for a declared family's mean, as a term in its parameters."""
+
+import contextlib
+import math
+from typing import Any
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pymc.distributions.moments.means import mean as pymc_mean
+
+from bandit_pp.compiled.statistics import ONE, ZERO, Separator
+from bandit_pp.compiled.tape import Term, is_static
+from bandit_pp.compiled.translate import Translator, Untranslatable
+from bandit_pp.families.declared.graph import double_precision
+from bandit_pp.families.declared.program import Program
+
+
+def _mean_graph(variable: Any) -> Any:
+    if type(variable.owner.op).__name__ not in ("MixtureRV", "_HurdleRV"):
+        return pymc_mean(variable)
+    _, weights, *components = variable.owner.inputs
+    means = list(map(_mean_graph, components))
+    parts = weights * (means[0] if len(means) == 1 else pt.stack(means, axis=-1))
+    return pt.switch(pt.eq(weights, 0), 0.0, parts).sum(axis=-1)
+
+
+def next_mean(program: Program) -> Any:
+    """The mean of the next observation, if PyMC knows its distribution's; otherwise None."""
+    with contextlib.suppress(NotImplementedError, Untranslatable), double_precision():
+        strict = Translator(program.tape, callbacks=False)
+        term = program.translate(_mean_graph(program.graph.observation()), (), strict).item()
+        return term + np.float64(0)
+    return None
+
+
+def fixed_point(program: Program) -> Any:
+    """A process's long-run mean, if the next mean is linear in the previous value; or None."""
+    tape, term = program.tape, next_mean(program)
+    if term is None or program.memory or is_static(term):
+        return term if is_static(term) else None
+    sources = {source for source in term.sources if source != "previous"}
+    form = Separator(tape, sources, {}, ()).form(term)
+    statistics = {key for key in form.coefficients if isinstance(key, Term)}
+    if not form.is_linear or statistics != {program.previous}:
+        return None
+    base, carry = form.coefficients.get(ONE, ZERO), form.coefficients[program.previous]
+    stable = tape.apply(ps.lt, tape.apply(ps.abs, carry), ONE)
+    return tape.apply(
+        ps.switch, stable, tape.apply(ps.true_div, base, tape.apply(ps.sub, ONE, carry)), math.nan
+    )

@@ -1,0 +1,221 @@
+"""Generate the compiled likelihood of a declared family, for the general learner.
+
+A member's row holds the program's own row, more static terms, the size of the rounding error, the
+statistics' coefficients, a process's memory, and the reference observation.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from bandit_pp.compiled.breakpoints import Breakpoints
+from bandit_pp.compiled.laws import Laws
+from bandit_pp.compiled.statistics import Form, Separator, cancelling
+from bandit_pp.compiled.structs import zeros
+from bandit_pp.compiled.tape import is_static, kind_of, sources_of, text
+from bandit_pp.families.declared import long_run, means, quadrature
+from bandit_pp.families.declared.coordinates import Coordinates
+from bandit_pp.families.declared.program import Program, indented
+from bandit_pp.families.members import Parameters
+from bandit_pp.learners.general import likelihood as kinds
+from bandit_pp.learners.general.belief import General, general_belief
+
+_WIDE = 1e25  # A flat prior is the limit of normal ones this wide, so that every posterior exists.
+_BUMPY = {"LogAddExp", "Log", "Log1p", "Sin", "Cos", ""}  # Mixtures, heavy tails and callbacks.
+
+
+class LikelihoodCode:
+    """The generated functions, for one choice of unknown parameters and one formula of the mean."""
+
+    def __init__(
+        self, program: Program, coordinates: Coordinates, formula: Any, pays_error: bool
+    ) -> None:
+        self.program, self.coordinates = program, coordinates
+        self.unknown, self.formula, self.pays_error = coordinates.unknown, formula, pays_error
+        tape, graph, density = program.tape, program.graph, program.densities[0]
+        self._sources = {f"parameter {name}" for name in self.unknown}
+        self._reference = tape.input("reference", "reference")
+        references = dict.fromkeys((program.x, program.previous), self._reference)
+        monotone = () if graph.dependent else program.breakpoints.inverses
+        separator = Separator(tape, self._sources, references, monotone)
+        self.form = Form({}, density) if program.memory else separator.split(density)
+        self.checks_extremes = separator.checks_extremes
+
+        found = program.breakpoints
+        self.edges, self.atoms = list(found.edges), list(found.atoms)
+        self.marks = list(found.marks)
+        if graph.dependent:
+            self.marks = [*found.edges, *Breakpoints(tape, program.previous, [density]).edges]
+        outputs = [self.form.remainder, *program.next_memory, *program.densities[1:]]
+        extra = [term for term in tape.hoisted(outputs) if term not in program.slots]
+        start = program.size + len(program.slots)
+        self.slots = program.slots | {term: start + i for i, term in enumerate(extra)}
+        self.coefficients = start + len(extra) + 1
+        self._memory = self.coefficients + len(self.form.coefficients)
+        self.width = self._memory + len(program.memory) + 1
+
+    @property
+    def keeps(self) -> int:
+        """What the learner must keep of the observations."""
+        graph = self.program.graph
+        if self.program.memory or (graph.dependent and self._has_moving_support):
+            return kinds.OBSERVATIONS
+        if self.form.is_linear:
+            return kinds.TOTALS
+        if graph.discrete:
+            return kinds.COUNTS
+        return kinds.OBSERVATIONS if graph.dependent else kinds.SUMMARY
+
+    @property
+    def _has_moving_support(self) -> bool:
+        return any(sources_of(edge) & self._sources for edge in self.edges)
+
+    def _define(self, arguments: str, body: Sequence[str]) -> Any:
+        head = f"reference = row[{self.width - 1}]"
+        return self.program.tape.define(f"likelihood, {arguments}", [head, *body], compiled=True)
+
+    def _returning(self, value: Any) -> list[str]:
+        return [*self.program.tape.lines([value], self.slots), f"return float({text(value)})"]
+
+    def _writing(self, array: str, values: Sequence[Any], start: int = 0) -> list[str]:
+        places = [f"{array}[{start + i}]" for i in range(len(values))]
+        return self.program.assign(places, values, {})
+
+    def _place(self) -> Any:
+        program, prior = self.program, self.coordinates.prior
+        known = [place for name, place in program.places.items() if name not in self.unknown]
+        copied = [*(i for place in known for i in range(place.start, place.stop)), self.width - 1]
+        rounding = cancelling(program.tape, self.form.remainder)
+        outputs = [*self.slots, rounding, *self.form.coefficients.values()]
+        places = [f"row[{program.size + i}]" for i in range(len(outputs))]
+        widths = [f"(u[{i}] / {_WIDE}) ** 2" for i in range(self.coordinates.size)]
+        return self._define(
+            "row, u",
+            [
+                *(f"row[{i}] = likelihood.template[{i}]" for i in copied),
+                f"reference = row[{self.width - 1}]",
+                *self.coordinates.backward,
+                *program.assign([*places, "prior"], [*outputs, prior], {}),
+                f"return prior - 0.5 * ({' + '.join(widths)})",
+            ],
+        )
+
+    def _tally(self) -> Any:
+        first = [f"out[{k}] = 0.0" for k in range(len(self.form.coefficients))]
+        body = self._writing("out", list(self.form.coefficients))
+        if self.program.graph.dependent:
+            body = ["if previous != previous:", *indented([*first, "return"]), *body]
+        return self._define("row, previous, x, out", body)
+
+    def _remainder(self) -> Any:
+        program, body = self.program, self._returning(self.form.remainder)
+        if program.memory:
+            places = [f"row[{self._memory + i}]" for i in range(len(program.memory))]
+            outputs = [self.form.remainder, *program.next_memory]
+            body = [
+                "if previous != previous:",
+                *indented(program.assign(places, program.first_memory, self.slots)),
+                *(f"{term.name} = {at}" for term, at in zip(program.memory, places, strict=True)),
+                *program.assign(["value", *places], outputs, self.slots),
+                "return value",
+            ]
+        elif program.graph.dependent:
+            first = self._returning(program.densities[1])
+            body = ["if previous != previous:", *indented(first), *body]
+        return self._define("row, previous, x", body)
+
+    def _edges(self) -> Any:
+        """Those that depend on the past count as NaN."""
+        edges, others = (
+            [value if is_static(value) else math.nan for value in values]
+            for values in (self.edges, self.marks + self.atoms)
+        )
+        more = indented([*self._writing("out", others, len(edges)), "pass"])
+        return self._define(
+            "row, out", [*self._writing("out", edges), f"if len(out) > {len(edges)}:", *more]
+        )
+
+    @functools.cached_property
+    def fields(self) -> dict[str, Any]:
+        """Those of the likelihood that every arm shares."""
+        program, graph, tape = self.program, self.program.graph, self.program.tape
+        mixed = [
+            term
+            for term in tape.needed([self.form.remainder])
+            if not is_static(term) and term.sources & self._sources
+        ]
+        is_atom = np.False_ if sources_of(program.is_atom) & self._sources else program.is_atom
+        fields = {
+            "keeps": self.keeps,
+            "discrete": graph.discrete,
+            "dependent": graph.dependent,
+            "smooth": program.breakpoints.complete and not graph.dependent,
+            "irregular": self._has_moving_support,
+            "multimodal": not program.memory and any(kind_of(term) in _BUMPY for term in mixed),
+            "checks_extremes": self.checks_extremes,
+            "coefficients": self.coefficients,
+            "atoms": len(self.atoms),
+            "pays_error": self.pays_error,
+            "doubts_formula": self.formula is program.stated_mean,
+            "place": self._place(),
+            "tally": self._tally(),
+            "is_atom": self._define(
+                "row, x",
+                self.program.assign(["found"], [is_atom], {}) + ["return 1 if found else 0"],
+            ),
+            "remainder": self._remainder(),
+            "edges": self._edges(),
+            "formula": self._define(
+                "row", self._returning(math.nan if self.formula is None else self.formula)
+            ),
+            "mean": long_run.long_run_mean if graph.dependent else means.mean_of,
+        }
+        if self.pays_error and self.formula is None:
+            fields["predict"] = self._define("row, previous", self._returning(program.prediction))
+        return fields
+
+    def likelihood(self, known: Parameters) -> means.DeclaredLikelihood:
+        """A fresh likelihood for one arm."""
+        program, template = self.program, zeros(self.width)
+        template[: program.size] = program.pack(known)[: program.size]
+        laws = Laws(
+            rows=zeros(1, program.size + len(program.slots)),
+            histories=zeros(1, program.history_size),
+            log_density=program.kernels[1],
+        )
+        landmarks, room = len(self.edges + self.marks + self.atoms), quadrature.MOST_NODES // 8
+        states = long_run.MOST_STATES * (program.graph.dependent and self.formula is None)
+        rule = quadrature.Rule(
+            laws=laws,
+            discrete=program.graph.discrete,
+            nodes=np.empty(room),
+            weights=np.empty(room),
+            stack=zeros(64, 5),
+        )
+        return means.DeclaredLikelihood(
+            start=self.coordinates.typical(known),
+            template=template,
+            laws=laws,
+            rule=rule,
+            landmarks=zeros(landmarks),
+            marks=zeros(landmarks + 48),
+            peaks=zeros(32),
+            states=zeros(5, states),
+            flows=zeros(states, states),
+            **self.fields,
+        )
+
+    def belief(self, known: Parameters, needs: Collection[str]) -> General:
+        """A fresh belief about one arm. Each flat prior beyond the first takes an observation."""
+        graph = self.program.graph
+        flat = sum(
+            math.prod(graph.shapes[name]) for name in self.unknown if graph.is_improper(name)
+        )
+        sizes = len(self.form.coefficients), len(self.edges)
+        return general_belief(self.likelihood(known), *sizes, needs, flat + 1 if flat > 1 else 1)
+
+
+likelihood_code: Callable[..., LikelihoodCode] = functools.lru_cache(maxsize=128)(LikelihoodCode)

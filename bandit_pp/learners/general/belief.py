@@ -1,0 +1,211 @@
+"""The general learner as a belief. It does no work until it is asked for something."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from bandit_pp.compiled.buffers import Buffer, clear
+from bandit_pp.compiled.compiler import inline, internal, kernel
+from bandit_pp.compiled.random import Stream
+from bandit_pp.compiled.structs import Matrix, Vector, vectors
+from bandit_pp.learners.belief import HUGE, Belief
+from bandit_pp.learners.general import bounds, posterior, profile
+from bandit_pp.learners.general.data import add, forget, is_spike
+from bandit_pp.learners.general.likelihood import Data, Likelihood
+from bandit_pp.learners.general.modes import new_modes
+from bandit_pp.learners.general.posterior import Pool, members_of, pick_member, reweigh
+from bandit_pp.learners.general.probes import Probes, follow, new_probes
+from bandit_pp.learners.general.profile import Profile
+from bandit_pp.learners.general.search import LIKELIHOOD, POSTERIOR, new_search
+from bandit_pp.learners.general.summary import new_summariser
+from bandit_pp.learners.learner import NO_LIKELIHOOD, NO_MEAN, NO_POSTERIOR
+
+_DRAWS_PER_MEMBER = 6  # A pool that has given more is replaced by one four times as large,
+_LARGEST_POOL = 4096  # up to this size.
+
+
+class General(Belief):
+    """A belief about continuous parameters."""
+
+    data: Data
+    profile: Profile
+    pool: Pool
+    estimated: int  # The observations that the estimate allows for,
+    pooled: int  # and the pool.
+    draws: int  # From this pool.
+    resting: int  # Draws since the last observation.
+
+
+@internal
+def _reset(belief: General) -> None:
+    forget(belief.data)
+    for probes in (belief.profile.probes, belief.pool.probes):
+        probes.epoch, probes.modes.size = -1, 0
+    belief.profile.depth = 0.0
+    belief.estimated = belief.pooled = belief.draws = belief.resting = 0
+    belief.profile.probes.modes.search.guarded = 0
+    clear(belief.pool.members)
+    clear(belief.pool.weights)
+
+
+@internal
+def _learn(belief: General, observation: float) -> None:
+    add(belief.data, observation, 1.0)
+
+
+@inline
+def _fail(belief: General, failure: int) -> None:
+    belief.failure = failure
+    raise ArithmeticError("An arm's likelihood cannot be computed.")
+
+
+@internal
+def _refit(belief: General, probes: Probes) -> None:
+    likelihood = belief.data.likelihood
+    likelihood.centre, likelihood.spread = belief.mean, np.sqrt(belief.squares / belief.pulls)
+    probes.refit()
+    if not probes.modes.size:
+        _fail(belief, NO_LIKELIHOOD)
+
+
+@inline
+def _allowance(belief: General) -> float:
+    """A fitted spread is too small at first, so bounds widen as a normal's do, by n / (n - 2)."""
+    data, probes = belief.data, belief.profile.probes
+    size, count = len(probes.slopes), data.continuous
+    if count <= 2 and is_spike(data, probes.rows[0]) and not data.likelihood.irregular:
+        return np.inf
+    if data.likelihood.discrete or size == 1 or not count:
+        return 1.0
+    return count / max(count - 2.0, count / 3.0)
+
+
+@internal
+def _refit_profile(belief: General) -> None:
+    probes = belief.profile.probes
+    _refit(belief, probes)
+    if np.isnan(probes.mean):
+        probes.modes.search.guarded, probes.modes.size = 1, 0
+        probes.refit()
+        probes.modes.search.guarded = 0
+        if not probes.modes.size:
+            _fail(belief, NO_MEAN)
+    profile.clear(belief.profile)
+    belief.allowance = _allowance(belief)
+    belief.estimate = min(max(probes.estimate, -HUGE), HUGE)
+
+
+@inline
+def _refresh(belief: General) -> None:
+    if belief.estimated != belief.pulls:
+        probes = belief.profile.probes
+        if follow(probes):
+            belief.estimate = min(max(probes.estimate, -HUGE), HUGE)
+        else:
+            _refit_profile(belief)
+        belief.estimated = belief.pulls
+
+
+@inline
+def _catch_up(belief: General) -> None:
+    _refresh(belief)
+    if belief.profile.probes.epoch != belief.data.epoch:  # A draw has absorbed the pending data.
+        _refit_profile(belief)
+
+
+@internal
+def _upper(belief: General, level: float) -> float:
+    _catch_up(belief)
+    bound = bounds.upper(belief.profile, level)
+    if np.isnan(bound):
+        _refit_profile(belief)
+        bound = bounds.upper(belief.profile, level)
+    return bound
+
+
+@internal
+def _divergence(belief: General, mean: float) -> float:
+    _catch_up(belief)
+    value = bounds.divergence(belief.profile, mean)
+    if np.isnan(value):
+        _refit_profile(belief)
+        value = bounds.divergence(belief.profile, mean)
+    return value
+
+
+@internal
+def _renew(belief: General, stream: Stream, count: int) -> None:
+    probes = belief.pool.probes
+    if probes.epoch != belief.data.epoch or belief.data.absorbed != belief.data.values.size:
+        _refit(belief, probes)
+    belief.pool.renew(stream, count)
+    belief.draws = 0
+
+
+@internal
+def _draw(belief: General, stream: Stream) -> float:
+    pool, least = belief.pool, 48 * (1 + len(belief.pool.slopes))
+    if belief.pooled != belief.pulls or pool.probes.epoch != belief.data.epoch:
+        if follow(pool.probes):
+            reweigh(pool)
+        else:  # It is likely to rest as long as it did before.
+            _renew(belief, stream, min(max(belief.resting // 12, least), _LARGEST_POOL))
+        belief.pooled, belief.resting = belief.pulls, 0
+    elif belief.draws > _DRAWS_PER_MEMBER * pool.weights.size:
+        _renew(belief, stream, min(max(belief.resting // 2, pool.weights.size), _LARGEST_POOL))
+    belief.draws += 1
+    belief.resting += 1
+    member = pick_member(pool, stream)
+    if member < 0:
+        _fail(belief, NO_POSTERIOR)
+    return min(max(members_of(pool)[member, len(pool.slopes) + posterior.MEAN], -HUGE), HUGE)
+
+
+@kernel
+def learn_sample(belief: General, values: Vector, counts: Vector) -> None:
+    """Start afresh from observations that were each made so many times."""
+    _reset(belief)
+    belief.failure, belief.pulls, belief.mean, belief.squares = 0, 0, 0.0, 0.0
+    for i in range(len(values)):
+        distance = values[i] - belief.mean
+        belief.pulls += int(counts[i])
+        belief.mean += distance * counts[i] / max(belief.pulls, 1)
+        belief.squares += distance * counts[i] * (values[i] - belief.mean)
+        if counts[i]:
+            add(belief.data, values[i], counts[i])
+
+
+@kernel
+def draw_members(belief: General, stream: Stream, count: int, out: Matrix) -> None:
+    """Write draws from a new pool of ``count``: each one's coordinates, then its mean."""
+    _renew(belief, stream, count)
+    size = len(belief.pool.slopes)
+    for row in out:
+        if (member := pick_member(belief.pool, stream)) < 0:
+            _fail(belief, NO_POSTERIOR)
+        for k in range(size):
+            row[k] = members_of(belief.pool)[member, k]
+        row[size] = members_of(belief.pool)[member, size + posterior.MEAN]
+
+
+def general_belief(
+    likelihood: Likelihood, statistics: int, edges: int, needs: Collection[str], first_pulls: int
+) -> General:
+    """A fresh belief, for a likelihood with so many statistics and edges."""
+    buffers = {name: Buffer() for name in ("values", "table", "points")}
+    data = Data(likelihood=likelihood, **buffers, **vectors(statistics, "totals", "statistics"))
+    search, summariser = new_search(data), new_summariser(edges)
+    fitted, sampled = (
+        new_probes(new_modes(search, summariser, goal)) for goal in (LIKELIHOOD, POSTERIOR)
+    )
+    methods = {"upper": _upper, "divergence": _divergence, "draw": _draw}
+    return General(
+        data=data,
+        profile=profile.new_profile(fitted, "upper" in needs or "divergence" in needs),
+        pool=posterior.new_pool(sampled, "draw" in needs),
+        first_pulls=first_pulls,
+        reset=_reset,
+        learn=_learn,
+        refresh=_refresh,
+        **{name: method for name, method in methods.items() if name in needs},
+    )

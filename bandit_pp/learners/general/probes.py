@@ -1,0 +1,166 @@
+"""Follow new observations at a few members around a peak, and say when a refit is due.
+
+Along each axis of the frame there are two probes, about one standard error from the peak. What
+the pending observations add at them gives a slope and a share of the old curvature. While both
+are small, they tell where the peak has moved.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bandit_pp.compiled.arrays import copy
+from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.structs import Matrix, Struct, Vector, zeros
+from bandit_pp.learners.general.data import absorb, increments, pending
+from bandit_pp.learners.general.modes import Modes
+from bandit_pp.learners.general.search import LIKELIHOOD
+
+_DROP = 0.5
+_MOST_SHIFT = 0.2  # The squared distance, in standard errors, that a smooth peak may move.
+_MOST_GROWTH = 0.3  # Of the curvature.
+_UNSEEN = 0.03  # The change in log-likelihood that is ignored where a peak is not smooth.
+
+
+class Probes(Struct):
+    """Probes around the peaks. Arrays of them run over axis, then side: up, down."""
+
+    modes: Modes
+    epoch: int  # That of the data at the last refit.
+    seen: int  # The pending observations that have been followed.
+    rows: Matrix  # The peak, its probes, and the other peaks, each followed by its increment.
+    lengths: Matrix  # Each probe's distance along its axis; negative on the way down.
+    falls: Matrix
+    means: Matrix
+    mean: float  # At the peak.
+
+    # What the pending observations add at w in the frame: slopes @ w - growth * (the fall at w).
+    slopes: Vector
+    growth: float
+    estimate: float  # The mean where the peak has moved.
+    gain: float  # Its rise on the way there, in the direction in which the mean changes.
+
+    refit: Callable[[], None]
+
+
+@inline
+def is_two_sided(probes: Probes, axis: int) -> bool:
+    """Whether the objective falls off on both sides, as it does around an ordinary peak."""
+    falls, lengths = probes.falls[axis], probes.lengths[axis]
+    return min(falls[0], falls[1]) >= 0.4 * _DROP and 0.1 < -lengths[0] / lengths[1] < 10.0
+
+
+@internal
+def measure_axes(modes: Modes, mode: int, lengths: Matrix, falls: Matrix, rows: Matrix) -> None:
+    """Find a peak's probes, and keep them in ``rows`` if that has room."""
+    search = modes.search
+    for axis in range(len(modes.frames[mode])):
+        direction = modes.frames[mode][axis]
+        for side in range(2):
+            lengths[axis, side], falls[axis, side] = search.reach(
+                modes.points[mode], modes.values[mode], direction, 1.0 - 2 * side, _DROP
+            )
+            if len(rows):
+                copy(search.row, rows[2 * axis + side])
+
+
+@internal
+def _refit(probes: Probes) -> None:
+    """Absorb the pending observations, find the peaks, and place the probes."""
+    modes, search, data = probes.modes, probes.modes.search, probes.modes.search.data
+    absorb(data)
+    modes.find()
+    probes.epoch, probes.seen, probes.growth, probes.gain = data.epoch, 0, 0.0, 0.0
+    if not modes.size:
+        return
+    size = len(probes.slopes)
+    for mode in range(modes.size):
+        modes.values[mode] = search.objective(modes.points[mode])
+        copy(search.row, probes.rows[2 * size + mode if mode else 0])
+    measure_axes(modes, 0, probes.lengths, probes.falls, probes.rows[1:])
+    for row in probes.rows:
+        row[len(search.row)] = 0.0
+    for axis in range(size):
+        probes.slopes[axis] = 0.0
+        for side in range(2 if modes.goal == LIKELIHOOD else 0):
+            probes.means[axis, side] = data.likelihood.mean(probes.rows[1 + 2 * axis + side])
+    if modes.goal == LIKELIHOOD:
+        probes.estimate = probes.mean = data.likelihood.mean(probes.rows[0])
+
+
+@internal
+def prepare_search(probes: Probes) -> None:
+    """Make the search see the data as this refit did, though another may have come between."""
+    modes = probes.modes
+    modes.search.goal = modes.goal
+    if modes.search.data.points_goal != modes.goal:
+        modes.summarise()
+
+
+@inline
+def parabola(falls: Vector, up: float, down: float) -> tuple[float, float]:
+    """The slope and curvature of what is 0 at the peak, per signed root of twice the fall."""
+    right, left = np.sqrt(2.0 * falls[0]), -np.sqrt(2.0 * falls[1])
+    bend = 2.0 * (up / right - down / left) / (right - left)
+    return up / right - 0.5 * bend * right, bend
+
+
+@internal
+def follow(probes: Probes) -> bool:
+    """Take the newest observations into account. Returns False if that takes a refit."""
+    modes, data, size = probes.modes, probes.modes.search.data, len(probes.slopes)
+    count, column = len(pending(data)), len(modes.search.row)
+    if probes.epoch != data.epoch or count > _MOST_GROWTH * data.count:
+        return False
+    if count == probes.seen:
+        return True
+    rows = probes.rows[: 2 * size + modes.size]
+    increments(data, rows, column, probes.seen)
+    probes.seen, here = count, rows[0, column]
+    for mode in range(1, modes.size):
+        allowed = _UNSEEN + 0.3 * max(modes.values[0] - modes.values[mode] - 4.0, 0.0)
+        if not abs(rows[2 * size + mode, column] - here) < allowed:
+            return False
+    shift = change = along = spread = total = regular = 0.0
+    least, most = np.inf, -np.inf
+    for axis in range(size):
+        up, down = rows[1 + 2 * axis, column] - here, rows[2 + 2 * axis, column] - here
+        falls, lengths = probes.falls[axis], probes.lengths[axis]
+        if not is_two_sided(probes, axis):
+            if not abs(up) + abs(down) < _UNSEEN * (1.0 + 2.0 * (up + down < 0.0)):
+                return False
+            continue
+        growth = (up * lengths[1] - down * lengths[0]) / (
+            lengths[0] * falls[1] - lengths[1] * falls[0]
+        )
+        slope = probes.slopes[axis] = (up + growth * falls[0]) / lengths[0]
+        least, most, total, regular = (
+            min(least, growth),
+            max(most, growth),
+            total + growth,
+            regular + 1,
+        )
+        stretch, skew = parabola(falls, lengths[0], lengths[1])
+        root = slope * stretch / (1.0 + growth - slope * skew)
+        shift += root * root * (1.0 + 30.0 * (skew / stretch) ** 2)
+        if modes.goal == LIKELIHOOD:
+            means = probes.means[axis]
+            rate, bend = parabola(falls, means[0] - probes.mean, means[1] - probes.mean)
+            change += root * (rate + 0.5 * bend * root)
+            along, spread = along + rate * root, spread + rate * rate
+    rough = data.likelihood.irregular or data.likelihood.multimodal
+    if not (shift < _MOST_SHIFT * (0.25 if rough else 1.0) and abs(change) + abs(here) < np.inf):
+        return False
+    if regular and not (most < 1.2 * _MOST_GROWTH and least > -0.1 and most - least < 0.2):
+        return False
+    probes.growth, probes.estimate = total / regular if regular else 0.0, probes.mean + change
+    probes.gain = 0.5 * (1.0 + probes.growth) * along * along / spread if spread else 0.0
+    return True
+
+
+def new_probes(modes: Modes) -> Probes:
+    """Probes around some peaks."""
+    size = len(modes.base)
+    rows = zeros(2 * size + len(modes.values), len(modes.search.row) + 1)
+    sided = {name: zeros(size, 2) for name in ("lengths", "falls", "means")}
+    return Probes(modes=modes, rows=rows, slopes=zeros(size), refit=_refit, **sided)
