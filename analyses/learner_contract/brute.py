@@ -119,7 +119,8 @@ class BruteForce:
 
         points, heights = np.vstack([self.points, self.best]), np.append(self.heights, self.peak)
         value, point = self._polish(points, allowed(points, heights), allowed)
-        self.on_limit = bool((abs(point[:, None] - self.limits) < self.steps[:, None]).any())
+        inward = point.clip(self.limits[:, 0] + 2 * self.steps, self.limits[:, 1] - 2 * self.steps)
+        self.held_back = abs(sign * value - self.mean(inward[None])[0])  # By the grid's limits.
         return sign * value
 
     def posterior_distance(self, draws):

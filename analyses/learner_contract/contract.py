@@ -9,6 +9,7 @@ from bandit_pp.learners import belief
 
 LEVELS = np.array([0.5, 3.0, 9.0])
 DEPTH_TOLERANCE = 0.15  # In the root of twice the log-likelihood given up: standard errors.
+MEAN_TOLERANCE = 0.002  # Of the distance from the estimate, where the profile levels off.
 POSTERIOR_TOLERANCE = 0.05  # Between distribution functions.
 DRAWS = 20_000
 
@@ -60,7 +61,8 @@ def question(family, series, stepwise=False, draws=DRAWS):
 def all_series(case, seed=0):
     """Drawn data of several lengths and orders, and the case's own awkward data."""
     drawn = case.family().at(**case.truth).sample(150, seed=seed)
-    series = {"one": drawn[:1], "five": drawn[:5], "thirty": drawn[:30], "drawn": drawn}
+    series = {"one": drawn[:1], "four": drawn[:4], "ten": drawn[:10], "thirty": drawn[:30]}
+    series["drawn"] = drawn
     if not case.dependent:
         series |= {"ascending": np.sort(drawn), "descending": np.sort(drawn)[::-1]}
     return series | {
@@ -81,13 +83,9 @@ def faults(case, series):
             brute.extreme(abs(shallow), 1 if shallow > 0 else -1),
             brute.extreme(depth + DEPTH_TOLERANCE),
         )
-        if brute.on_limit:  # The grid's end holds the mean back.
-            high += (
-                abs(high - centre) * np.inf
-                if high > low + 1e-3 * abs(low) or high > 1e3 * scale
-                else 1e-3 * scale
-            )
-        return low - 1e-5 * scale, high + 1e-5 * scale
+        high = np.inf if brute.held_back > 1e-3 * scale else high + brute.held_back
+        slack = MEAN_TOLERANCE * abs(low - centre) + 1e-5 * scale
+        return low - slack, high + slack
 
     centre, scale = brute.mean(brute.best[None])[0], np.std(series) or abs(series[0]) or 1.0
     bands = {level: band(np.sqrt(2 * level)) for level in (0, *LEVELS)}
@@ -95,7 +93,9 @@ def faults(case, series):
         estimate, bounds, inverses, draws = question(case.family(), series, how == "stepwise")
         for level, value in zip(bands, (estimate, *bounds), strict=True):
             if not bands[level][0] <= value <= bands[level][1]:
-                found.append(f"{how}: the bound at {level} is {value:.6g}, outside {bands[level]}")
+                found.append(
+                    f"{how}: the bound at {level} is {value:.6g}, outside {np.array(bands[level])}"
+                )
         for level, bound, inverse in zip(LEVELS, bounds, inverses, strict=True):
             rising = (
                 bands[level][0] + 1e-2 * scale / len(series)

@@ -160,7 +160,7 @@ CASES = [
             np.log1p(-psi) if x == 0 else np.log(psi) + stats.norm.logpdf(np.log(x), m, s)
         ),
         lambda psi, m, s: psi * np.exp(m + s**2 / 2),
-        {"zeros first": zeros_first, "five": None, **NO_SPIKE},
+        {"zeros first": zeros_first, "four": None, **NO_SPIKE},
         psi=("unit", 0.4),
         m=("real", 1),
         s=("positive", 0.7),
@@ -233,7 +233,7 @@ CASES = [
         ),
         autoregression,
         lambda m, rho, s: m,
-        {"five": None, **NO_SPIKE},
+        {"four": None, **NO_SPIKE},
         m=("real", 1),
         rho=("signed", 0.5),
         s=("positive", 2),

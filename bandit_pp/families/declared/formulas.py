@@ -11,15 +11,37 @@ from pymc.distributions.moments.means import mean as pymc_mean
 
 from bandit_pp.compiled.statistics import ONE, ZERO, Separator
 from bandit_pp.compiled.tape import Term, is_static
-from bandit_pp.compiled.translate import Translator, Untranslatable
+from bandit_pp.compiled.translate import Translator
 from bandit_pp.families.declared.graph import double_precision
 from bandit_pp.families.declared.program import Program
 
 
+def _cut_normal(mu: Any, sigma: Any, lower: Any, upper: Any, censored: bool) -> Any:
+    """The mean of a censored or a truncated normal; NaN so far out that it loses its digits."""
+    a, b = (lower - mu) / sigma, (upper - mu) / sigma
+    shift = sigma * (pt.exp(-(a**2) / 2) - pt.exp(-(b**2) / 2)) / math.sqrt(2 * math.pi)
+    below, above = pt.erfc(-a / math.sqrt(2)) / 2, pt.erfc(b / math.sqrt(2)) / 2
+    inside = pt.switch(
+        a > 0, pt.erfc(a / math.sqrt(2)) / 2 - above, pt.erfc(-b / math.sqrt(2)) / 2 - below
+    )
+    if not censored:
+        return pt.switch((inside > 1e-200) & (b - a > 1e-3), mu + shift / inside, np.nan)
+    ends = (
+        pt.switch(pt.eq(chance, 0), 0.0, chance * end)
+        for chance, end in ((below, lower), (above, upper))
+    )
+    return pt.switch(b - a > 1e-3, sum(ends) + mu * inside + shift, np.nan)
+
+
 def _mean_graph(variable: Any) -> Any:
-    if type(variable.owner.op).__name__ not in ("MixtureRV", "_HurdleRV"):
+    kind, inputs = type(variable.owner.op).__name__, variable.owner.inputs
+    if kind == "TruncatedNormalRV":
+        return _cut_normal(*inputs[2:], censored=False)
+    if kind == "CensoredRV" and type(inputs[0].owner.op).__name__ == "NormalRV":
+        return _cut_normal(*inputs[0].owner.inputs[2:], *inputs[1:], censored=True)
+    if kind not in ("MixtureRV", "_HurdleRV"):
         return pymc_mean(variable)
-    _, weights, *components = variable.owner.inputs
+    _, weights, *components = inputs
     means = list(map(_mean_graph, components))
     parts = weights * (means[0] if len(means) == 1 else pt.stack(means, axis=-1))
     return pt.switch(pt.eq(weights, 0), 0.0, parts).sum(axis=-1)
@@ -27,7 +49,8 @@ def _mean_graph(variable: Any) -> Any:
 
 def next_mean(program: Program) -> Any:
     """The mean of the next observation, if PyMC knows its distribution's; otherwise None."""
-    with contextlib.suppress(NotImplementedError, Untranslatable), double_precision():
+    with contextlib.suppress(Exception), double_precision():
+        # Where PyMC has no formula, it fails in several ways.
         strict = Translator(program.tape, callbacks=False)
         term = program.translate(_mean_graph(program.graph.observation()), (), strict).item()
         return term + np.float64(0)

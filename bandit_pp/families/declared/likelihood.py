@@ -44,7 +44,7 @@ class LikelihoodCode:
         self.form = Form({}, density) if program.memory else separator.split(density)
         self.checks_extremes = separator.checks_extremes
 
-        found = program.breakpoints
+        found = self._breakpoints = Breakpoints(tape, program.x, [density])
         self.edges, self.atoms = list(found.edges), list(found.atoms)
         self.marks = list(found.marks)
         if graph.dependent:
@@ -152,7 +152,7 @@ class LikelihoodCode:
             "keeps": self.keeps,
             "discrete": graph.discrete,
             "dependent": graph.dependent,
-            "smooth": program.breakpoints.complete and not graph.dependent,
+            "smooth": self._breakpoints.complete and not graph.dependent,
             "irregular": self._has_moving_support,
             "multimodal": not program.memory and any(kind_of(term) in _BUMPY for term in mixed),
             "checks_extremes": self.checks_extremes,
@@ -203,6 +203,7 @@ class LikelihoodCode:
             landmarks=zeros(landmarks),
             marks=zeros(landmarks + 48),
             peaks=zeros(32),
+            pieces=zeros(2 * landmarks + 4, 3),
             states=zeros(5, states),
             flows=zeros(states, states),
             **self.fields,

@@ -12,7 +12,7 @@ from bandit_pp.compiled.structs import Vector
 from bandit_pp.families.declared.means import DeclaredLikelihood, list_marks
 from bandit_pp.families.stationary import stationary_law
 
-MOST_STATES = 240
+MOST_STATES = 160
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
 _LEAK = 1e-3  # The chance of a step off the nodes, or the error in it, that is accepted.
 
@@ -101,6 +101,8 @@ def long_run_mean(likelihood: DeclaredLikelihood, row: Vector) -> float:
             leak, errors = leak + chances[i] * extras[0, i], errors + chances[i] * extras[1, i]
         if leak < (_LEAK if attempt == 4 else 0.03 * _LEAK):
             return -errors if likelihood.pays_error else centre + shift
+        if leak > 0.5 - 0.15 * attempt:  # Its mass is far from the data.
+            break
         centre, found = centre + shift, np.sqrt(max(squares - shift * shift, 0.0))
         spread = max(found * (2.0 if leak > 0.02 and found > spread else 1.0), 0.1 * spread)
     return np.nan

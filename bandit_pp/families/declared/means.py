@@ -25,6 +25,7 @@ class DeclaredLikelihood(Likelihood):
     atoms: int
     marks: Vector
     peaks: Vector
+    pieces: Matrix
     rule: Rule
     formula: Callable[[Vector], float]  # NaN where there is none.
 
@@ -62,35 +63,76 @@ def _sum(likelihood: DeclaredLikelihood) -> float:
 
 
 @internal
+def _scale_from(likelihood: DeclaredLikelihood, mark: float, side: float, limit: float) -> float:
+    """About how far from a mark the mass on one side of it lies, up to a limit; 0 for none."""
+    laws, factor = likelihood.laws, 4.0
+    distance = min(likelihood.spread or abs(likelihood.centre) or 1.0, limit)
+    here = laws.log_density(0, mark + side * distance) + np.log(distance)
+    for turn in range(120):
+        other = min(distance * factor, limit)
+        there = laws.log_density(0, mark + side * other) + np.log(other)
+        if there > here:
+            distance, here = other, there
+            factor = factor * factor if here < -1e4 and 1e-4 < factor < 1e4 else factor
+        elif not 0.2 < factor < 5.0:
+            factor = 0.25 if factor < 1.0 else 4.0
+        elif turn:
+            break
+        else:
+            factor = 0.25
+    return distance if here > -30.0 else 0.0
+
+
+@internal
 def _piece(
-    likelihood: DeclaredLikelihood, low: float, high: float, step: float, first: bool
+    likelihood: DeclaredLikelihood, piece: Vector, step: float, first: bool
 ) -> tuple[float, float]:
-    """Mass and moment at the nodes that a step adds to a double-exponential rule on an interval."""
+    """Mass and moment at the nodes that a step adds to a double-exponential rule.
+
+    A piece is a mark, a signed scale and a signed length. With no scale, the rule spans the length.
+    """
     mass = moment = 0.0
-    scale = likelihood.spread or abs(likelihood.centre) or 1.0
+    mark, scale, length = piece[0], piece[1], piece[2]
     for side in (-1.0, 1.0):
-        t = 0.0 if first and side > 0.0 else side * step
+        t, before = 0.0 if first and side > 0.0 else side * step, np.inf
         while True:
-            if high - low < np.inf:
-                grown = np.exp(abs(t))
-                share = 1.0 / (1.0 + np.exp(0.5 * np.pi * (grown - 1.0 / grown)))
-                x = low + (high - low) * share if side < 0.0 else high - (high - low) * share
-                width = (high - low) * 0.5 * np.pi * (grown + 1.0 / grown) * share * (1.0 - share)
-            else:
-                shrunk = np.exp(-t)
+            shrunk = np.exp(-t)
+            if scale:
                 distance = scale * np.exp(t - shrunk)
-                x, width = (
-                    low + distance if high == np.inf else high - distance,
-                    distance * (1 + shrunk),
-                )
-            weight = width * _density(likelihood, x) if low < x < high else 0.0
+                width = distance * (1.0 + shrunk)
+            else:
+                odds = np.exp(0.5 * np.pi * (shrunk - 1.0 / shrunk))
+                distance = length / (1.0 + odds)
+                width = distance * 0.5 * np.pi * (shrunk + 1.0 / shrunk) / (1.0 + 1.0 / odds)
+            x = mark + distance
+            inside = x != mark and abs(distance) < abs(length) and x != mark + length
+            weight = abs(width) * _density(likelihood, x) if inside else 0.0
             mass, moment = mass + weight, moment + weight * (x - likelihood.centre)
-            if weight * (1.0 + abs(x - likelihood.centre) / scale) < 1e-10 and abs(t) >= 1.0:
+            size = weight * (1.0 + distance / (scale or length))
+            if size < 1e-10 and size <= before and abs(t) >= 1.0:
                 break
             if abs(t) > 30.0:
                 return np.nan, np.nan
-            t += side * step * (1.0 if first else 2.0)
+            t, before = t + side * step * (1.0 if first else 2.0), size
     return mass, moment
+
+
+@internal
+def _list_pieces(likelihood: DeclaredLikelihood, size: int) -> int:
+    marks, pieces, count = likelihood.marks, likelihood.pieces, 0
+    for i in range(size + 1):
+        low, high = marks[i - 1] if i else -np.inf, marks[i] if i < size else np.inf
+        half = 0.5 * (high - low)
+        up = _scale_from(likelihood, low, 1.0, half) if i else 0.0
+        down = _scale_from(likelihood, high, -1.0, half) if i < size else 0.0
+        whole = 20.0 * max(up, down) > half
+        for side in range(2):
+            if not side if whole else down if side else up:
+                pieces[count, 0] = high if side else low
+                pieces[count, 1] = 0.0 if whole else -down if side else up
+                pieces[count, 2] = 2.0 * half if whole else -half if side else half
+                count += 1
+    return count
 
 
 @internal
@@ -123,17 +165,13 @@ def _with_atoms(
 
 
 @internal
-def _integrate(likelihood: DeclaredLikelihood, size: int) -> float:
-    marks, nearest = likelihood.marks, np.inf
-    for mark in marks[:size]:
-        nearest = min(nearest, abs(mark - likelihood.centre))
-    if not nearest <= 2.0 * likelihood.spread:
-        size = insert_sorted(marks, size, likelihood.centre)
-    mass, moment, step = 0.0, 0.0, 0.5
-    for level in range(5):
-        for i in range(size + 1):
-            low, high = marks[i - 1] if i else -np.inf, marks[i] if i < size else np.inf
-            more = _piece(likelihood, low, high, step, level == 0)
+def _integrate(likelihood: DeclaredLikelihood, size: int, with_centre: bool) -> float:
+    if with_centre or not size:
+        size = insert_sorted(likelihood.marks, size, likelihood.centre)
+    mass, moment, step, count = 0.0, 0.0, 0.5, _list_pieces(likelihood, size)
+    for level in range(4):
+        for i in range(count):
+            more = _piece(likelihood, likelihood.pieces[i], step, level == 0)
             mass, moment = mass + more[0], moment + more[1]
         mean = _with_atoms(likelihood, step * mass, step * moment, 3e-8)
         if (level and mean == mean) or mass != mass:
@@ -176,5 +214,7 @@ def mean_of(likelihood: DeclaredLikelihood, row: Vector) -> float:
     if mean == mean and (mean >= 0.0 or laws.log_density(0, near) > -np.inf):
         return mean
     size = list_marks(likelihood, row)
-    mean = _sum(likelihood) if likelihood.discrete else _integrate(likelihood, size)
+    mean = _sum(likelihood) if likelihood.discrete else _integrate(likelihood, size, False)
+    if mean != mean and not likelihood.discrete:  # The peak may be far from every mark.
+        mean = _integrate(likelihood, size, True)
     return mean if mean == mean else _adapt(likelihood, list_marks(likelihood, row))

@@ -4,13 +4,14 @@ from collections.abc import Collection
 
 import numpy as np
 
+from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.buffers import Buffer, clear
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.random import Stream
 from bandit_pp.compiled.structs import Matrix, Vector, vectors
 from bandit_pp.learners.belief import HUGE, Belief
 from bandit_pp.learners.general import bounds, posterior, profile
-from bandit_pp.learners.general.data import add, forget, is_spike
+from bandit_pp.learners.general.data import add, forget
 from bandit_pp.learners.general.likelihood import Data, Likelihood
 from bandit_pp.learners.general.modes import new_modes
 from bandit_pp.learners.general.posterior import Pool, members_of, pick_member, reweigh
@@ -41,6 +42,7 @@ def _reset(belief: General) -> None:
     forget(belief.data)
     for probes in (belief.profile.probes, belief.pool.probes):
         probes.epoch, probes.modes.size = -1, 0
+        fill(probes.modes.cover, 0.0)
     belief.profile.depth = 0.0
     belief.estimated = belief.pooled = belief.draws = belief.resting = 0
     belief.profile.probes.modes.search.guarded = 0
@@ -70,13 +72,18 @@ def _refit(belief: General, probes: Probes) -> None:
 
 @inline
 def _allowance(belief: General) -> float:
-    """A fitted spread is too small at first, so bounds widen as a normal's do, by n / (n - 2)."""
-    data, probes = belief.data, belief.profile.probes
-    size, count = len(probes.slopes), data.continuous
-    if count <= 2 and is_spike(data, probes.rows[0]) and not data.likelihood.irregular:
+    """A fitted spread is too small at first, so bounds widen as a normal's do, by n / (n - 2).
+
+    They are infinite for the first observations, which some member may fit without any error.
+    """
+    data, size = belief.data, len(belief.pool.slopes)
+    count = data.continuous
+    if data.likelihood.dependent and count <= 2 * size:
         return np.inf
     if data.likelihood.discrete or size == 1 or not count:
         return 1.0
+    if count <= 2 and data.smallest == data.largest:
+        return np.inf
     return count / max(count - 2.0, count / 3.0)
 
 

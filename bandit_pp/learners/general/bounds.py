@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.compiler import internal
 from bandit_pp.learners.general.profile import (
     ABOVE,
     BELOW,
@@ -16,25 +16,10 @@ from bandit_pp.learners.general.profile import (
     depth_now,
     fields,
     height_of,
+    known_height,
     mean_at,
+    slope_now,
 )
-
-
-@inline
-def _slope_now(profile: Profile, tangent: int) -> float:
-    return fields(profile, tangent)[SLOPE] / np.sqrt(1.0 + profile.probes.growth)
-
-
-@internal
-def _known_height(profile: Profile, depth: float) -> float:
-    size = min(profile.count, MOST_TANGENTS)
-    for back in range(size):
-        tangent = (profile.latest + size - back) % size
-        own, distance = fields(profile, tangent), depth - depth_now(profile, tangent)
-        if -own[BELOW] <= distance <= own[ABOVE]:
-            profile.latest = tangent
-            return own[HEIGHT] + _slope_now(profile, tangent) * distance
-    return np.nan
 
 
 @internal
@@ -43,7 +28,7 @@ def upper(profile: Profile, level: float) -> float:
     estimate, depth = profile.probes.estimate, min(np.sqrt(2.0 * level), DEEPEST)
     if not level > 0.0 or abs(estimate) == np.inf:
         return estimate
-    height = _known_height(profile, max(depth, SHALLOWEST))
+    height = known_height(profile, max(depth, SHALLOWEST))
     if height != height:
         if profile.probes.seen:
             return np.nan
@@ -57,7 +42,7 @@ def _known_depth(profile: Profile, height: float) -> float:
     for back in range(size):
         tangent = (profile.latest + size - back) % size
         own = fields(profile, tangent)
-        distance = (height - own[HEIGHT]) / _slope_now(profile, tangent)
+        distance = (height - own[HEIGHT]) / slope_now(profile, tangent)
         if -own[BELOW] <= distance <= own[ABOVE] and own[SLOPE]:
             profile.latest = tangent
             return max(depth_now(profile, tangent) + distance, 0.0)
@@ -89,6 +74,8 @@ def divergence(profile: Profile, mean: float) -> float:
     if mean <= profile.probes.estimate:
         return 0.0
     height, low, high = height_of(profile, mean), 0.0, np.inf
+    if abs(height - profile.asked) < 0.005 * height and not profile.probes.seen:
+        return profile.answer
     for attempt in range(40):
         depth = _known_depth(profile, height)
         if depth == depth:
@@ -103,4 +90,5 @@ def divergence(profile: Profile, mean: float) -> float:
             guess = 0.5 * (low + high) if high < 4.0 * low + 8.0 else 4.0 * low + 2.0
         guess = min(max(guess, SHALLOWEST), 30.0 * low + 30.0, DEEPEST)
         low, high = (low, guess) if profile.solve(guess) >= height else (guess, high)
-    return 0.5 * high * high if high > SHALLOWEST else 0.0
+    profile.asked, profile.answer = height, 0.5 * high * high if high > SHALLOWEST else 0.0
+    return profile.answer

@@ -122,16 +122,6 @@ def add(data: Data, x: float, repeats: float) -> None:
         absorb(data)
 
 
-@inline
-def is_spike(data: Data, row: Vector) -> bool:
-    """Whether a member has shrunk onto the one value that has been seen."""
-    if data.likelihood.discrete or data.smallest != data.largest:
-        return False
-    return density_at(data.likelihood, row, data.smallest) > -np.log(
-        1e-7 * abs(data.smallest) + 1e-20
-    )
-
-
 @internal
 def _allows_extremes(data: Data, row: Vector) -> bool:
     """Whether a member can give the extreme observations, and is wider than their rounding."""

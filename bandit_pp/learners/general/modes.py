@@ -18,7 +18,7 @@ from bandit_pp.learners.general.summary import Summariser, is_condensed, summari
 
 MOST_MODES = 4
 _FORGOTTEN = 40.0  # A peak this far below the highest is dropped.
-_COVERED = 4.5  # Standard errors around each peak, within which a summary is checked.
+COVERED = 4.5  # Standard errors around each peak, within which a summary is checked.
 _SURPRISE = 4.0  # A refit that gains more than this calls for a wide search.
 
 
@@ -34,6 +34,8 @@ class Modes(Struct):
     values: Vector
     settled: Ints
     next_search: float  # The number of observations at which a wide search is due.
+    typical: float  # The objective per observation at the last one, and the count then.
+    searched_at: float
     searched: int  # 1 if the last refit included one.
 
     stream: random.Stream
@@ -41,6 +43,8 @@ class Modes(Struct):
     heights: Vector
     base: Vector
     members: Matrix  # Those that a summary must serve.
+    cover: Vector  # How far they must reach in each coordinate, if the frame falls short of that.
+    far: Vector  # One more of them, or NaN.
 
     climb: Callable[[int], None]
     summarise: Callable[[], None]
@@ -193,9 +197,18 @@ def _summarise_around(modes: Modes) -> None:
     search, data, size = modes.search, modes.search.data, 0
     for mode in range(modes.size if is_condensed(data) else 0):
         for k in range(2 * len(modes.base) + 1):
-            length = 0.0 if k == 0 else _COVERED if k % 2 else -_COVERED
-            step(modes.points[mode], length, modes.frames[mode, max(k - 1, 0) >> 1], search.trial)
+            axis = max(k - 1, 0) >> 1
+            direction = modes.frames[mode, axis]
+            length = max(COVERED, 0.0 if mode else modes.cover[axis] / abs(direction[axis]))
+            step(
+                modes.points[mode],
+                length * (1 - 2 * (k % 2)) if k else 0.0,
+                direction,
+                search.trial,
+            )
             size += data.likelihood.place(modes.members[size], search.trial) > -np.inf
+    if size and modes.far[0] == modes.far[0]:
+        size += data.likelihood.place(modes.members[size], modes.far) > -np.inf
     summarise(modes.summariser, data, modes.members[:size])
     data.points_goal = modes.goal
 
@@ -215,15 +228,26 @@ def _polish(modes: Modes) -> float:
     return first
 
 
+@inline
+def is_surprising(modes: Modes, value: float, count: float) -> bool:
+    """Whether the data fits so differently since the last wide search that a far peak may lead."""
+    allowed = 3.0 + 0.03 * count + 2.0 * np.sqrt(count - modes.searched_at)
+    return (
+        modes.search.data.likelihood.multimodal != 0
+        and not abs(value - modes.typical * count) < allowed
+    )
+
+
 @internal
 def _find_modes(modes: Modes) -> None:
     """Bring the peaks up to date with the absorbed data. There are none if no member fits it."""
     search, data = modes.search, modes.search.data
     search.goal = modes.goal
     modes.searched = not _polish(modes) < _SURPRISE or data.count >= modes.next_search
+    modes.searched |= is_surprising(modes, modes.values[0], data.count)
     if not modes.searched:
         return
-    growth = 1.5 if data.likelihood.multimodal else 4.0
+    growth = 2.0 if data.likelihood.multimodal and data.count < 100 else 4.0
     modes.next_search = growth * data.count
     approximate = is_condensed(data) or not modes.size
     if approximate:
@@ -236,6 +260,7 @@ def _find_modes(modes: Modes) -> None:
         data.points_epoch = -1
         _search_widely(modes)
         _polish(modes)
+    modes.typical, modes.searched_at = modes.values[0] / data.count, data.count
 
 
 def new_modes(search: Search, summariser: Summariser, goal: int) -> Modes:
@@ -250,8 +275,8 @@ def new_modes(search: Search, summariser: Summariser, goal: int) -> Modes:
         values=zeros(rows),
         settled=zeros(rows, dtype=np.int64),
         stream=random.Stream(),
-        base=zeros(size),
-        members=zeros(MOST_MODES * (2 * size + 1), len(search.row)),
+        **vectors(size, "base", "cover", "far"),
+        members=zeros(MOST_MODES * (2 * size + 1) + 1, len(search.row)),
         climb=_climb,
         summarise=_summarise_around,
         find=_find_modes,

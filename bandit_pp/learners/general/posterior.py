@@ -18,13 +18,12 @@ from bandit_pp.compiled.structs import Matrix, Struct, Vector, vectors, zeros
 from bandit_pp.learners.general.probes import Probes, measure_axes, prepare_search
 from bandit_pp.learners.general.proposal import (
     Proposal,
-    in_frame,
     log_density,
     match_moments,
     new_proposal,
     propose,
 )
-from bandit_pp.learners.general.search import along
+from bandit_pp.learners.general.search import along, in_frame
 
 _CHAIN, _BURN_IN = 16, 4  # Sweeps of slice sampling that are kept, and left out, from each start.
 
@@ -40,7 +39,6 @@ class Pool(Struct):
     members: Buffer
     weights: Buffer  # Their running sum.
     effective: float  # The number of independent draws that they are worth, if not from chains.
-    chained: int  # 1 if they come from slice sampling.
     slopes: Vector  # The pending observations that the weights allow for, as the probes put them.
     growth: float
 
@@ -180,6 +178,29 @@ def _spread(pool: Pool, stream: random.Stream, frame: Matrix) -> None:
 
 
 @internal
+def _explore(pool: Pool, stream: random.Stream, extra: int) -> None:
+    """Fit one more component to the pool. If that says too little, spread it until it settles."""
+    proposal, size = pool.proposal, len(pool.slopes)
+    frame, few = proposal.frames[extra], pool.effective < 0.15 * 0.88**size * pool.weights.size
+    few |= pool.probes.modes.search.data.likelihood.irregular != 0
+    for axis in range(size if proposal.size == extra else 0):
+        scales = proposal.scales[0, axis]
+        for k in range(size):
+            frame[axis, k] = proposal.frames[0, axis, k] * max(scales[0], scales[1])
+    for _ in range(30):
+        for axis in range(size):
+            pool.shifts[axis] = abs(frame[axis, axis])
+        if few:
+            _spread(pool, stream, frame)
+        match_moments(proposal, extra, members_of(pool), entries(pool.weights))
+        growing = False
+        for axis in range(size):
+            growing |= abs(frame[axis, axis]) > 3.0 * pool.shifts[axis]
+        if not (few and growing):
+            return
+
+
+@internal
 def _renew(pool: Pool, stream: random.Stream, count: int) -> None:
     """Make a pool of ``count`` members, where no observation is pending."""
     proposal, size = pool.proposal, len(pool.slopes)
@@ -189,21 +210,13 @@ def _renew(pool: Pool, stream: random.Stream, count: int) -> None:
     _fit_proposal(pool)
     _sample(pool, stream)
     extra, enough = proposal.size, 0.45 * 0.88**size * count / proposal.size
-    pool.chained = 0
-    for _ in range(3 if pool.effective < enough else 0):
-        few = pool.effective < 4.0 * size
-        if few:  # Too few to show the posterior's shape.
-            _spread(pool, stream, proposal.frames[proposal.size - 1])
-        match_moments(proposal, extra, members_of(pool), entries(pool.weights))
+    if pool.effective < enough:
+        _explore(pool, stream, extra)
         proposal.size = extra + 1
         _sample(pool, stream)
-        if not few or pool.effective >= enough:
-            break
     if pool.effective < enough:
-        if pool.effective < 4.0 * size:
-            _spread(pool, stream, proposal.frames[extra])
+        _explore(pool, stream, extra)
         _spread(pool, stream, proposal.frames[extra])
-        pool.chained = 1
     _accumulate(pool)
     copy(pool.probes.slopes, pool.slopes)
     pool.growth = 0.0

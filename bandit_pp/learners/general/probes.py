@@ -13,8 +13,9 @@ from bandit_pp.compiled.arrays import copy
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Matrix, Struct, Vector, zeros
 from bandit_pp.learners.general.data import absorb, increments, pending
-from bandit_pp.learners.general.modes import Modes
+from bandit_pp.learners.general.modes import COVERED, Modes, is_surprising
 from bandit_pp.learners.general.search import LIKELIHOOD
+from bandit_pp.learners.general.summary import is_condensed
 
 _DROP = 0.5
 _MOST_SHIFT = 0.2  # The squared distance, in standard errors, that a smooth peak may move.
@@ -64,20 +65,39 @@ def measure_axes(modes: Modes, mode: int, lengths: Matrix, falls: Matrix, rows: 
                 copy(search.row, rows[2 * axis + side])
 
 
+@inline
+def _update_cover(probes: Probes) -> bool:
+    """Note how far a summary must hold. Returns whether the present one falls short of that."""
+    modes, short = probes.modes, False
+    for axis in range(len(modes.cover)):
+        unit, wanted = abs(modes.frames[0, axis, axis]), 0.0
+        for side in range(2):
+            fall = max(probes.falls[axis, side], 0.4 * _DROP)
+            wanted = max(
+                wanted, COVERED * unit * abs(probes.lengths[axis, side]) / np.sqrt(2.0 * fall)
+            )
+        short |= wanted > 1.5 * max(modes.cover[axis], COVERED * unit)
+        modes.cover[axis] = wanted
+    return short and is_condensed(modes.search.data)
+
+
 @internal
 def _refit(probes: Probes) -> None:
     """Absorb the pending observations, find the peaks, and place the probes."""
     modes, search, data = probes.modes, probes.modes.search, probes.modes.search.data
     absorb(data)
-    modes.find()
     probes.epoch, probes.seen, probes.growth, probes.gain = data.epoch, 0, 0.0, 0.0
-    if not modes.size:
-        return
-    size = len(probes.slopes)
-    for mode in range(modes.size):
-        modes.values[mode] = search.objective(modes.points[mode])
-        copy(search.row, probes.rows[2 * size + mode if mode else 0])
-    measure_axes(modes, 0, probes.lengths, probes.falls, probes.rows[1:])
+    size, modes.far[0] = len(probes.slopes), np.nan
+    for _ in range(3):
+        modes.find()
+        if not modes.size:
+            return
+        for mode in range(modes.size):
+            modes.values[mode] = search.objective(modes.points[mode])
+            copy(search.row, probes.rows[2 * size + mode if mode else 0])
+        measure_axes(modes, 0, probes.lengths, probes.falls, probes.rows[1:])
+        if not _update_cover(probes):
+            break
     for row in probes.rows:
         row[len(search.row)] = 0.0
     for axis in range(size):
@@ -95,6 +115,8 @@ def prepare_search(probes: Probes) -> None:
     modes.search.goal = modes.goal
     if modes.search.data.points_goal != modes.goal:
         modes.summarise()
+        for mode in range(modes.size):
+            modes.values[mode] = modes.search.objective(modes.points[mode])
 
 
 @inline
@@ -117,6 +139,8 @@ def follow(probes: Probes) -> bool:
     rows = probes.rows[: 2 * size + modes.size]
     increments(data, rows, column, probes.seen)
     probes.seen, here = count, rows[0, column]
+    if is_surprising(modes, modes.values[0] + here, data.count + count):
+        return False
     for mode in range(1, modes.size):
         allowed = _UNSEEN + 0.3 * max(modes.values[0] - modes.values[mode] - 4.0, 0.0)
         if not abs(rows[2 * size + mode, column] - here) < allowed:
@@ -148,8 +172,10 @@ def follow(probes: Probes) -> bool:
             rate, bend = parabola(falls, means[0] - probes.mean, means[1] - probes.mean)
             change += root * (rate + 0.5 * bend * root)
             along, spread = along + rate * root, spread + rate * rate
-    rough = data.likelihood.irregular or data.likelihood.multimodal
-    if not (shift < _MOST_SHIFT * (0.25 if rough else 1.0) and abs(change) + abs(here) < np.inf):
+    if not (
+        shift < _MOST_SHIFT * (0.4 if data.likelihood.irregular else 1.0)
+        and abs(change) + abs(here) < np.inf
+    ):
         return False
     if regular and not (most < 1.2 * _MOST_GROWTH and least > -0.1 and most - least < 0.2):
         return False

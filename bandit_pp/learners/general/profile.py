@@ -14,8 +14,10 @@ from bandit_pp.compiled.compiler import inline, internal, viewing
 from bandit_pp.compiled.structs import Matrix, Struct, Vector, vectors, zeros
 from bandit_pp.learners.general.data import increments
 from bandit_pp.learners.general.likelihood import LARGEST
+from bandit_pp.learners.general.modes import COVERED
 from bandit_pp.learners.general.probes import Probes, is_two_sided, parabola, prepare_search
-from bandit_pp.learners.general.search import LIKELIHOOD, PROFILE, rise
+from bandit_pp.learners.general.search import LIKELIHOOD, PROFILE, in_frame, rise
+from bandit_pp.learners.general.summary import is_condensed
 
 MOST_TANGENTS = 8
 SHALLOWEST, DEEPEST = 0.1, 1e5
@@ -33,6 +35,8 @@ class Profile(Struct):
     tangents: Matrix
     count: int  # How many have been found. The newest replaces the oldest.
     latest: int  # The one that served last.
+    asked: float  # The last height whose depth no tangent gave, and that depth.
+    answer: float
     unit: float  # Of means: ten standard errors.
 
     # The last solution, from which the next search starts.
@@ -74,6 +78,7 @@ def clear(profile: Profile) -> None:
     """Drop the tangents after a refit, and find the way in which the mean rises fastest."""
     probes, variance = profile.probes, 0.0
     profile.count = profile.latest = 0
+    profile.asked = np.nan
     step(profile.start, -1.0, profile.start, profile.direction)
     for axis in range(len(probes.modes.frames[0])):
         direction = probes.modes.frames[0][axis]
@@ -109,6 +114,25 @@ def depth_now(profile: Profile, tangent: int) -> float:
         own[SEEN] = probes.seen
     drop = own[DROP] + probes.rows[0, column] + probes.gain - own[INCREMENT]
     return np.sqrt(2.0 * max(drop, 0.0)) if drop == drop else np.inf
+
+
+@inline
+def slope_now(profile: Profile, tangent: int) -> float:
+    """A tangent's slope once the pending observations count."""
+    return fields(profile, tangent)[SLOPE] / np.sqrt(1.0 + profile.probes.growth)
+
+
+@internal
+def known_height(profile: Profile, depth: float) -> float:
+    """The height at a depth, if a tangent holds there; otherwise NaN."""
+    size = min(profile.count, MOST_TANGENTS)
+    for back in range(size):
+        tangent = (profile.latest + size - back) % size
+        own, distance = fields(profile, tangent), depth - depth_now(profile, tangent)
+        if -own[BELOW] <= distance <= own[ABOVE]:
+            profile.latest = tangent
+            return own[HEIGHT] + slope_now(profile, tangent) * distance
+    return np.nan
 
 
 @internal
@@ -220,8 +244,7 @@ def _void(profile: Profile, first: int, stop: int) -> None:
 
 
 @internal
-def _solve(profile: Profile, depth: float) -> float:
-    """Find the height at a depth, where no observation is pending, and leave a tangent there."""
+def _from_each_peak(profile: Profile, depth: float) -> float:
     probes, modes, search = profile.probes, profile.probes.modes, profile.probes.modes.search
     prepare_search(probes)
     search.peak, search.estimate, search.unit = modes.values[0], probes.mean, profile.unit
@@ -242,6 +265,33 @@ def _solve(profile: Profile, depth: float) -> float:
         profile.steepness = min(max(own[SLOPE] * profile.depth / own[HEIGHT], 0.01), 100.0)
         step(profile.point, -1.0, modes.points[0], profile.offset)
     return max(highest, 0.0)
+
+
+@internal
+def _solve(profile: Profile, depth: float) -> float:
+    """Find the height at a depth, where no observation is pending, and leave a tangent there."""
+    modes, data, height = profile.probes.modes, profile.probes.modes.search.data, 0.0
+    for _ in range(4):
+        first, height = profile.count, _from_each_peak(profile, depth)
+        if np.isnan(known_height(profile, depth)):  # The profile jumps here. Keep the answer.
+            own = fields(profile, profile.latest)
+            own[DROP], own[HEIGHT], own[SLOPE] = 0.5 * depth * depth, height, 0.0
+            own[BELOW] = own[ABOVE] = 5.0 * _ERROR
+        if not is_condensed(data):
+            break
+        frame, outside, apart = modes.frames[0], False, modes.far[0] != modes.far[0]
+        in_frame(modes.points[0], frame, profile.point, profile.start)
+        for axis in range(len(frame)):
+            outside |= abs(profile.start[axis]) > 1.3 * max(
+                COVERED, modes.cover[axis] / abs(frame[axis, axis])
+            )
+            apart |= abs(profile.point[axis] - modes.far[axis]) > 0.1 * abs(profile.offset[axis])
+        if not (outside and apart):
+            break
+        copy(profile.point, modes.far)  # The summary may not hold out there: make one that does.
+        data.points_goal = -1
+        _void(profile, first, profile.count)
+    return height
 
 
 def new_profile(probes: Probes, needed: bool) -> Profile:

@@ -9,6 +9,7 @@ import numpy as np
 from bandit_pp.compiled.arrays import copy, step
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Cube, Matrix, Struct, Vector, zeros
+from bandit_pp.learners.general.search import in_frame
 
 
 class Proposal(Struct):
@@ -52,16 +53,6 @@ def propose(proposal: Proposal, component: int, uniforms: Vector, point: Vector)
             step(
                 point, up * _half_quantile(max(1.0 - (place - down) / up, 1e-16)), direction, point
             )
-
-
-@inline
-def in_frame(centre: Vector, frame: Matrix, point: Vector, out: Vector) -> None:
-    """Write a point's distance from a centre along each axis of a triangular frame."""
-    step(point, -1.0, centre, out)
-    for axis in range(len(out) - 1, -1, -1):
-        out[axis] /= frame[axis, axis]
-        for k in range(axis):
-            out[k] -= out[axis] * frame[axis, k]
 
 
 @internal

@@ -110,6 +110,16 @@ def extent(direction: Vector) -> float:
     return largest
 
 
+@inline
+def in_frame(centre: Vector, frame: Matrix, point: Vector, out: Vector) -> None:
+    """Write a point's distance from a centre along each axis of a triangular frame."""
+    step(point, -1.0, centre, out)
+    for axis in range(len(out) - 1, -1, -1):
+        out[axis] /= frame[axis, axis]
+        for k in range(axis):
+            out[k] -= out[axis] * frame[axis, k]
+
+
 @internal
 def _differences(search: Search, point: Vector, value: float, direction: Vector, axis: int) -> int:
     """Rescale a direction until it shows a bend, and take differences along it.
@@ -276,6 +286,37 @@ def _nelder_mead(search: Search, point: Vector, value: float, frame: Matrix, siz
 
 
 @internal
+def _leave_plateau(search: Search, point: Vector, frame: Matrix) -> None:
+    """Move back towards the prior's middle as far as that is free, by each coordinate and by all.
+
+    An estimate on a boundary lies on an endless plateau. Only from its edge can the next search
+    see that the peak has come inside.
+    """
+    start, size, floor = search.data.likelihood.start, len(point), search.highest - 2.0 * _GAIN
+    for axis in range(size + (size > 1)):
+        for k in range(size):
+            search.ahead[k] = point[k] - start[k] if axis in (k, size) else 0.0
+        distance = extent(search.ahead)
+        free, costly, kept = distance, 0.0, min(0.9 * distance, distance - 4.0)
+        while kept > 2.0 and free - costly > max(1.0, 1e-3 * costly):
+            for k in range(size):
+                moved = start[k] + search.ahead[k] * (kept / distance)
+                search.trial[k] = moved if search.ahead[k] else point[k]
+            if search.objective(search.trial) >= floor:
+                free = kept
+            elif free == distance:
+                break
+            else:
+                costly = kept
+            kept = np.sqrt(free * max(costly, 2.0)) + 1e-9 if free > 3.0 else 0.0
+        for k in range(size if free < distance else 0):
+            if search.ahead[k]:
+                point[k] = start[k] + search.ahead[k] * (free / distance)
+                for i in range(size):
+                    frame[i, k] = frame[k, i] = 1.0 if i == k else 0.0
+
+
+@internal
 def _maximise(search: Search, point: Vector, frame: Matrix) -> float:
     """Move a point to the top of its hill, adapt the frame, and return the value there."""
     search.highest, search.settled = -np.inf, 1
@@ -291,7 +332,9 @@ def _maximise(search: Search, point: Vector, frame: Matrix) -> float:
             if search.highest - value < (1e-2 if len(point) == 1 else 30.0 * _GAIN):
                 break
         copy(search.best, point)
-    return search.highest
+    value = search.highest
+    _leave_plateau(search, point, frame)
+    return value
 
 
 @internal
