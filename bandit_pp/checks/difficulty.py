@@ -13,8 +13,8 @@ import numpy as np
 
 from bandit_pp.checks.likelihood import divergences
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.families.base import Arm
-from bandit_pp.families.finite import Finite
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.finite import candidates_of
 from bandit_pp.theory.bound import Bound
 
 _WIDEST, _OPENING = 4.0, 3.0
@@ -28,14 +28,14 @@ def spread(arm: Arm) -> float:
 
 def _width(arm: Arm) -> float:
     """The range in Hoeffding's inequality; 0 where only candidates' likelihoods can serve."""
-    return arm.family.reward_range or (0.0 if isinstance(arm.family, Finite) else 2 * spread(arm))
+    return arm.family.reward_range or (0.0 if arm.family.members else 2 * spread(arm))
 
 
 def _nearest(arm: Arm, shifts: Floats) -> Floats:
     """The least divergence to a candidate whose mean lies beyond each shift."""
-    family = arm.family
-    if not isinstance(family, Finite):
+    if not arm.family.members:
         return np.full(len(shifts), np.inf)
+    family = candidates_of(arm, "A divergence")
     moves = np.delete(family.member_means[0], family.position(arm.values)) - arm.mean
     rates = np.array(divergences(arm))
     return np.array([rates[moves / shift > 1].min(initial=np.inf) for shift in shifts])

@@ -27,8 +27,7 @@ from bandit_pp.compiled.compiler import kernel
 from bandit_pp.compiled.laws import Laws, rewind
 from bandit_pp.compiled.structs import Floats, Matrix, Vector
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.base import Arm
-from bandit_pp.families.finite import Finite
+from bandit_pp.families.arm import Arm
 from bandit_pp.policies import LockOnIndex, Policy
 from bandit_pp.policies.state import State, begin, tell
 from bandit_pp.problem import Bandit
@@ -81,8 +80,7 @@ def _tables(
 
     def scores(place: int) -> Iterator[Floats]:
         family = arms[place].family
-        source: Laws = family.laws([arms[place].values])
-        source.sample = family.kernels[0]
+        source: Laws = family.sampler(arms[place].values)
         errors = family.reward != "observation" and believed[place].reward == "observation"
         for run in range(runs):
             _tabulate(state, source, place, errors, seed, run, rounds, out)
@@ -144,8 +142,7 @@ def _threshold(policy: Policy, arm: Arm, margin: float | None) -> float:
     )
     target = value(arm.values)
     if margin is None:
-        members = family.members if isinstance(family, Finite) else ()
-        below = target - np.array([value(member) for member in members])
+        below = target - np.array([value(member) for member in family.members])
         below = below[below > 1e-9 * abs(target)]
         margin = below.min() / 2 if len(below) else spread(arm) / 10 + 1e-9 * abs(target)
     return target - margin

@@ -24,7 +24,7 @@ from bandit_pp.checks.verdict import (
     Finding,
     Verdict,
 )
-from bandit_pp.families.base import Arm
+from bandit_pp.families.arm import Arm
 from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.families.members import Parameters, spell
 from bandit_pp.families.results import Estimate, computed

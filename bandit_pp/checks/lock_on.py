@@ -21,7 +21,7 @@ from bandit_pp.checks.verdict import (
     Verdict,
 )
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Arm
+from bandit_pp.families.arm import Arm
 from bandit_pp.families.finite import Finite
 from bandit_pp.problem import Bandit
 from bandit_pp.summaries.reading import require

@@ -10,7 +10,6 @@ import numpy as np
 from bandit_pp.checks.reading import bound_of
 from bandit_pp.checks.verdict import FAILS, HOLDS, Finding, Verdict
 from bandit_pp.errors import InputError
-from bandit_pp.families.finite import Finite
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.theory.allocation import Allocation, allocate
 from bandit_pp.theory.bound import Bound
@@ -103,7 +102,7 @@ def _finite_regret(bandit: Bandit, bound: Bound | None, possible: bool) -> Verdi
             "best mix, so a policy that is good at every parameter has unbounded regret."
         )
     else:
-        attained = not bandit.budget and all(isinstance(f, Finite) for f in bandit.setting.families)
+        attained = not bandit.budget and all(f.members for f in bandit.setting.families)
         evidence = (
             f"M = {constant:.4g}, and no law of a worse arm would change the best mix, so "
             + (

@@ -8,7 +8,7 @@ import xarray as xr
 
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Arm
+from bandit_pp.families.arm import Arm
 from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.summaries.reading import by_policy, require
@@ -93,7 +93,7 @@ def finite_arms(subject: Arm | Bandit, check: str) -> list[tuple[str, Arm, Finit
     """An arm, or a problem's arms with candidates, each with its label and its family."""
     if isinstance(subject, Bandit):
         arms = {f"arm {name!r}": arm for name, arm in subject.arms.items()}
-        arms = {k: arm for k, arm in arms.items() if isinstance(arm.family, Finite)} or arms
+        arms = {k: arm for k, arm in arms.items() if arm.family.members} or arms
     else:
         arms = {"the arm": require_arm("subject", subject)}
     return [(label, arm, candidates_of(arm, check)) for label, arm in arms.items()]

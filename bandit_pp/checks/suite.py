@@ -8,7 +8,6 @@ import xarray as xr
 from bandit_pp.checks import budget, index, likelihood, lock_on, program, pulls, reading, regret
 from bandit_pp.checks.verdict import INCONCLUSIVE, Finding, Verdict, Verdicts
 from bandit_pp.errors import InputError
-from bandit_pp.families.finite import Finite
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.theory.bound import Bound
 
@@ -85,7 +84,7 @@ def run_all(
             program.finite_regret_impossible if bound.constant else program.finite_regret_possible
         )
         add(side, problem, bound=bound)
-    if any(isinstance(family, Finite) for family in problem.setting.families):
+    if any(family.members for family in problem.setting.families):
         for check in _OF_CANDIDATES:
             add(check, problem)
     if indexed := [policy for policy in given.values() if policy.compiled_score()]:

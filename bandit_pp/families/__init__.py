@@ -4,7 +4,8 @@ Every family is defined by a PyMC model. The built-in ones add closed forms and 
 which spare them from importing PyMC and which the tests hold against their models.
 """
 
-from bandit_pp.families.base import Arm, Family
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.base import Family
 from bandit_pp.families.builtin.arma import AR1, ARMA
 from bandit_pp.families.builtin.binomial import Bernoulli, Binomial
 from bandit_pp.families.builtin.categorical import Categorical

@@ -5,11 +5,11 @@ from typing import Any
 
 from bandit_pp import validation
 from bandit_pp.errors import Unsupported
-from bandit_pp.families.base import Family
+from bandit_pp.families.parametric import Parametric
 from bandit_pp.learners.belief import Belief
 
 
-class Dependent(Family):
+class Dependent(Parametric):
     """A process that advances only when its arm is pulled."""
 
     dependent = True
@@ -24,8 +24,3 @@ class Dependent(Family):
             ".restricted_to(...), for LikelihoodUCB and the others, or ignore the dependence on "
             "purpose, as in KLUCB(assume=bp.families.Normal())"
         )
-
-    def from_model(self) -> Family:
-        from bandit_pp.families.declared.declaration import declaration_of
-
-        return declaration_of(type(self).declare, self.name)(**self.describe()["known"])

@@ -5,7 +5,8 @@ from typing import Any
 
 from bandit_pp import families
 from bandit_pp.errors import Unsupported
-from bandit_pp.families.base import Arm, Family
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.base import Family
 
 
 def family_from(description: Mapping[str, Any]) -> Family:

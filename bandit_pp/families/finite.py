@@ -1,8 +1,9 @@
 """A family restricted to a finite list of candidates."""
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,36 @@ from numpy.typing import NDArray
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.base import Arm, Family
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.base import Family
 from bandit_pp.families.members import Parameters, spell
 from bandit_pp.families.results import UNREACHABLE, Infimum, computed
 from bandit_pp.learners.candidates import Candidates
+
+if TYPE_CHECKING:
+    from bandit_pp.families.parametric import Parametric
+
+
+MOST_CANDIDATES = 100_000
+
+
+def list_candidates(candidates: Any, grid: Mapping[str, Any]) -> list[Parameters]:
+    """Read the arguments of ``restricted_to``."""
+    if isinstance(candidates, Mapping) and not grid:
+        return list_candidates(None, candidates)
+    if (candidates is None) == (not grid):
+        raise InputError(
+            "Give restricted_to either a list of candidates, such as [{'p': 0.3}, {'p': 0.7}], "
+            "or a grid, such as p=[0.3, 0.7]."
+        )
+    if candidates is None:
+        axes = [axis if np.iterable(axis) else [axis] for axis in grid.values()]
+        candidates = (dict(zip(grid, row, strict=True)) for row in itertools.product(*axes))
+    listed = list(itertools.islice(candidates, MOST_CANDIDATES + 1))
+    if not 1 <= len(listed) <= MOST_CANDIDATES:
+        found = f"over {MOST_CANDIDATES:,}" if listed else "no"
+        raise InputError(f"There are {found} candidates. Give 1 to {MOST_CANDIDATES:,}.")
+    return listed
 
 
 def _key(parameters: Parameters) -> tuple[str, ...]:
@@ -35,7 +62,7 @@ class Finite(Family):
                     f"{', '.join(base.unknown)}."
                 )
         self.members = tuple(map(base.complete, candidates))
-        self.base: Family = base.base if isinstance(base, Finite) else base
+        self.base = base.unrestricted
         self.known, self.parameters = base.known, base.parameters
         self.dependent, self.reward = base.dependent, base.reward
         self._separations: dict[int, list[float]] = {}
@@ -80,6 +107,15 @@ class Finite(Family):
             self._separations[own] = rates
         return self._separations[own]
 
+    @property
+    def unrestricted(self) -> "Parametric":
+        return self.base
+
+    def restricted_to(
+        self, candidates: Iterable[Parameters] | None = None, /, **grid: Iterable[Any]
+    ) -> Family:
+        return Finite(self, list_candidates(candidates, grid))
+
     def complete(self, given: Parameters) -> Parameters:
         values = self.base.complete(given)
         if _key(values) not in self._positions:
@@ -110,7 +146,6 @@ class Finite(Family):
     # Everything about single members is the base family's.
 
     name = property(lambda self: self.base.name)  # type: ignore[assignment]
-    kernels = property(lambda self: self.base.kernels)  # type: ignore[assignment]
     support = property(lambda self: self.base.support)  # type: ignore[assignment]
     reward_range = property(lambda self: self.base.reward_range)  # type: ignore[assignment]
 
@@ -119,9 +154,6 @@ class Finite(Family):
 
     def from_model(self) -> Family:
         return self.base.from_model().restricted_to(self.candidates)
-
-    def check(self, name: str, value: Any) -> Any:
-        return self.base.check(name, value)
 
     def mean(self, parameters: Parameters) -> Any:
         return self.base.mean(parameters)
@@ -138,22 +170,11 @@ class Finite(Family):
     def log_moment(self, parameters: Parameters, other: Parameters, power: float, n: int) -> float:
         return self.base.log_moment(parameters, other, power, n)
 
-    def row(self, parameters: Parameters) -> Sequence[float] | Floats:
-        return self.base.row(parameters)
-
     def sampler(self, parameters: Parameters, kind: Any = Laws) -> Any:
         return self.base.sampler(parameters, kind)
 
-    def history_size(self, parameters: Parameters) -> int:
-        return self.base.history_size(parameters)
-
     def impossible(self, observations: Floats) -> NDArray[np.bool_]:
         return self.base.impossible(observations)
-
-
-def unrestricted(family: Family) -> Family:
-    """The family without its list of candidates, if it has one."""
-    return family.base if isinstance(family, Finite) else family
 
 
 def candidates_of(subject: Arm | Family, purpose: str) -> Finite:

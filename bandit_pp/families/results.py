@@ -7,7 +7,7 @@ from bandit_pp.display import figure
 from bandit_pp.errors import ModelError
 
 if TYPE_CHECKING:
-    from bandit_pp.families.base import Arm
+    from bandit_pp.families.arm import Arm
 
 
 class Estimate(float):

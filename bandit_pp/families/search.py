@@ -14,7 +14,8 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.families.base import Arm, Family
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.base import Family
 from bandit_pp.families.members import Parameters
 from bandit_pp.families.results import Infimum
 

@@ -8,7 +8,8 @@ from bandit_pp import validation
 from bandit_pp.errors import InputError
 from bandit_pp.execution.plan import provenance
 from bandit_pp.execution.run import require_memory
-from bandit_pp.families.base import Arm, Family
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.base import Family
 from bandit_pp.families.finite import candidates_of
 from bandit_pp.families.members import spell
 from bandit_pp.learners.candidates import trace

@@ -140,7 +140,7 @@ def _chain(family: families.MarkovChain, sample: Sample, size: int, rng: Generat
 def candidate_probabilities(family: Finite, sample: Sample) -> Floats:
     """The posterior of candidates that were equally likely."""
     values, counts = sample.weighted(family)
-    laws, terms, totals = family.weigher(family.members), np.empty(len(values)), []
+    laws, terms, totals = family.unrestricted.densities(family.members), np.empty(len(values)), []
     for member in range(len(family.members)):
         weigh_into(laws, member, values, terms)
         totals.append(counts @ np.where(np.isnan(terms), -np.inf, terms))

@@ -31,7 +31,7 @@ def _mode_and_scales(family: Declared, sample: Sample) -> tuple[Floats, Floats]:
 
     def loss(point: Floats) -> float:
         member = coordinates.member(family.known, point)
-        weigh_into(family.weigher([member]), 0, values, terms)
+        weigh_into(family.densities([member]), 0, values, terms)
         total = counts @ terms + coordinates.log_prior(family.program.pack(member), point)[0]
         return -total if np.isfinite(total) else 1e300
 

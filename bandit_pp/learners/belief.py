@@ -1,6 +1,7 @@
 """What has been learnt about one arm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline
@@ -32,6 +33,14 @@ class Belief(Struct):
     upper: Callable[[float], float]  # The largest mean within this log-likelihood of the best.
     divergence: Callable[[float], float]  # The log-likelihood given up to reach this mean.
     draw: Callable[[Stream], float]  # A mean from the posterior.
+
+
+def make_belief(
+    kind: Any, needs: Collection[str], methods: Mapping[str, Any], **fields: Any
+) -> Any:
+    """Build a belief, compiling only the methods that the policy needs."""
+    defaults = {"first_pulls": 1}
+    return kind(**defaults | fields | {name: methods[name] for name in needs if name in methods})
 
 
 @inline

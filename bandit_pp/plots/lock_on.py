@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bandit_pp.errors import Unsupported
-from bandit_pp.families.base import Arm
+from bandit_pp.families.arm import Arm
 from bandit_pp.families.descriptions import arm_from
 from bandit_pp.plots.canvas import INK, MOST_LABELS, axes, colour, legend, short
 from bandit_pp.summaries.reading import require

@@ -1,6 +1,7 @@
 """Optimism among the candidates that the likelihood has not ruled out."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -18,10 +19,10 @@ _LOG_3 = float(np.log(3.0))
 
 def require_candidates(family: Family) -> Finite:
     """Return the family if it is finite."""
-    if not isinstance(family, Finite):
+    if not family.members:
         other = "" if family.dependent else ", or use KLUCB"
         raise Unsupported(f"{family} has no candidates. List them with .restricted_to(...){other}")
-    return family
+    return cast(Finite, family)
 
 
 @inline

@@ -69,7 +69,7 @@ class LockOnIndex(Policy):
     def belief(self, family: Family) -> Belief:
         finite = require_candidates(family)
         scores = np.array([self.score_of(finite, member) for member in finite.members])
-        return finite.base.belief_among(finite.members, (), scores)
+        return finite.unrestricted.belief_among(finite.members, (), scores)
 
     def compiled_score(self) -> indices.Score:
         return _score

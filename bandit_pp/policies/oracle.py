@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 from bandit_pp.compiled.compiler import inline
 from bandit_pp.errors import Unsupported
-from bandit_pp.families.base import Family, make_belief
-from bandit_pp.learners.belief import Belief
+from bandit_pp.families.base import Family
+from bandit_pp.learners.belief import Belief, make_belief
 from bandit_pp.policies import indices
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.policies.state import State

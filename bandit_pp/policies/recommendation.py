@@ -1,6 +1,5 @@
 """Which policy to use when the user names none."""
 
-from bandit_pp.families.finite import Finite
 from bandit_pp.policies.base import Policy
 from bandit_pp.policies.lean_ucb import LeanUCB
 from bandit_pp.policies.likelihood_ucb import LikelihoodUCB
@@ -17,6 +16,6 @@ def recommended(problem: Bandit | Setting) -> Policy:
     LeanUCB()
     """
     setting = problem.setting if isinstance(problem, Bandit) else problem
-    if all(isinstance(family, Finite) for family in setting.families):
+    if all(family.members for family in setting.families):
         return LikelihoodUCB()
     return LeanUCB()

@@ -9,7 +9,7 @@ from bandit_pp.budgets.budget import Budget, Name
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Arm
+from bandit_pp.families.arm import Arm
 from bandit_pp.problem.model import Point
 from bandit_pp.problem.setting import Setting, named
 

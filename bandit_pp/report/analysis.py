@@ -8,7 +8,6 @@ import xarray as xr
 
 from bandit_pp.budgets.budget import Name
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.finite import Finite
 from bandit_pp.inference.results import Fit
 from bandit_pp.policies import KLUCB, BlockUCB, Policy, Thompson, recommended
 from bandit_pp.problem import Bandit
@@ -55,11 +54,7 @@ def analyse(
         runs = simulate(
             bandit, played, seed=seed, workers=workers, horizon=size["horizon"], runs=size["runs"]
         )
-    finite = {
-        k: arm
-        for k, arm in bandit.arms.items()
-        if isinstance(arm.family, Finite) and len(arm.family.members) > 1
-    }
+    finite = {k: arm for k, arm in bandit.arms.items() if len(arm.family.members) > 1}
     if len(finite) > MOST_LOCK_ON_ARMS:
         notes.append(
             f"Lock-on times are shown for the first {MOST_LOCK_ON_ARMS} arms with candidates."

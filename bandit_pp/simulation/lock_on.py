@@ -18,7 +18,7 @@ from bandit_pp.compiled.control import Control
 from bandit_pp.errors import InputError
 from bandit_pp.execution import Plan, execute, provenance
 from bandit_pp.execution.plan import Arrays, Part
-from bandit_pp.families.base import Arm
+from bandit_pp.families.arm import Arm
 from bandit_pp.families.members import spell
 from bandit_pp.learners import lock_on
 from bandit_pp.simulation.study import resolve_seed
@@ -38,7 +38,7 @@ def _fill(
         out["steps"],
         out["ville_bound"],
     )
-    lock_on.lock_on_for(*arm.family.kernels)(trial, control)
+    lock_on.lock_on_for(*arm.family.unrestricted.kernels)(trial, control)
     out["censored"][:] = out["ville_bound"] >= tolerance
 
 
@@ -123,4 +123,4 @@ def lock_on_times(
 
 
 def _prepare(arm: Arm) -> None:
-    lock_on.lock_on_for(*arm.family.kernels)(experiment(arm, 0), Control())
+    lock_on.lock_on_for(*arm.family.unrestricted.kernels)(experiment(arm, 0), Control())

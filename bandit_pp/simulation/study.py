@@ -16,8 +16,8 @@ from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import Unsupported
 from bandit_pp.execution import Plan, execute, provenance
 from bandit_pp.execution.plan import Arrays, Part
-from bandit_pp.families.base import Arm, Family
-from bandit_pp.families.finite import Finite
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.base import Family
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.candidates import Candidates
 from bandit_pp.learners.learner import naming_failures
@@ -55,8 +55,8 @@ def _connect(source: loop.Source, arm: Arm, believed: Family, belief: Belief) ->
     source.truth = -1
     if family.reward != "observation":
         source.pays_error, source.shows_reward = 1, believed.reward == "observation"
-    if isinstance(family, Finite):
-        source.truth = family.position(arm.values)
+    if family.members:
+        source.truth = family.members.index(arm.values)
         source.shared = believed is family and isinstance(belief, Candidates)
         source.tracker = belief if source.shared else family.belief(())  # type: ignore[assignment]
     return source
@@ -218,7 +218,7 @@ def simulate(
         variables |= dict.fromkeys(("balance", "lowest_balance"), (("time", "resource"), float))
         variables |= dict.fromkeys(("optimality_effect", "feasibility_effect"), (("time",), float))
         coords["resource"] = list(setting.resources)
-    if any(isinstance(family, Finite) for family in setting.families):
+    if any(family.members for family in setting.families):
         variables |= dict.fromkeys(_LOCK_ON, (("arm",), float))
     attrs = provenance(
         "simulation",

@@ -12,10 +12,12 @@ import numpy as np
 from bandit_pp import validation
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.base import Arm, Family
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.base import Family
 from bandit_pp.families.builtin.closed_form import Case, ClosedForm
-from bandit_pp.families.finite import Finite, unrestricted
+from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.families.members import EPSILON
+from bandit_pp.families.parametric import Parametric
 from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum, computed
 from bandit_pp.problem.model import Model, Product
 
@@ -27,7 +29,7 @@ def require_arm(name: str, value: Any) -> Arm:
     return value
 
 
-def _share_formulas(one: Family, other: Family) -> bool:
+def _share_formulas(one: Parametric, other: Parametric) -> bool:
     same_model = one.describe().get("model") == other.describe().get("model")
     return type(one) is type(other) and same_model and str(one.constants) == str(other.constants)
 
@@ -46,8 +48,8 @@ def kl(truth: Arm, rival: Arm) -> Estimate:
     >>> round(bp.kl(coin.at(p=0.3), coin.at(p=0.45)), 6), bp.kl(coin.at(p=0.5), coin.at(p=1))
     (0.047174, inf)
     """
-    own: Any = unrestricted(require_arm("truth", truth).family)
-    other: Any = unrestricted(require_arm("rival", rival).family)
+    own: Any = require_arm("truth", truth).family.unrestricted
+    other: Any = require_arm("rival", rival).family.unrestricted
     if _share_formulas(own, other):
         return _estimate(own.kl(truth.values, rival.values))
     if hasattr(own, "process") and hasattr(other, "process"):
@@ -108,12 +110,12 @@ def chernoff_rate(truth: Arm, rival: Arm | None = None) -> Estimate:
     family = require_arm("truth", truth).family
     if rival is not None:
         if not _share_formulas(
-            unrestricted(family), unrestricted(require_arm("rival", rival).family)
+            family.unrestricted, require_arm("rival", rival).family.unrestricted
         ):
             raise Unsupported(f"{truth} and {rival} are of different families. Write both in one.")
         rivals = [rival.values]
-    elif isinstance(family, Finite):
-        rivals = _nearest_rivals(family, truth.values)
+    elif family.members:
+        rivals = _nearest_rivals(candidates_of(truth, "chernoff_rate"), truth.values)
     else:
         raise InputError(f"{truth} has no candidates. Give a rival, or use .restricted_to(...).")
     least = max((chernoff_power(family, truth.values, r)[1] for r in rivals), default=-math.inf)

@@ -17,9 +17,8 @@ from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
 from bandit_pp.execution import Plan, execute, provenance
 from bandit_pp.execution.plan import Arrays, Part
-from bandit_pp.families.base import Arm
+from bandit_pp.families.arm import Arm
 from bandit_pp.families.builtin.closed_form import ClosedForm
-from bandit_pp.families.finite import Finite
 from bandit_pp.families.members import EPSILON
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.theory.bound import VARIABLES, bounds
@@ -66,7 +65,7 @@ def _parameter_axes(bandit: Bandit, parameters: Any) -> list[_Axis]:
     for label, grid in parameters.items():
         index = bandit.setting.index(label)
         arm = bandit.arms[bandit.names[index]]
-        free = arm.family.unknown if isinstance(arm.family, Finite) else arm.family.parameters
+        free = arm.family.unknown if arm.family.members else arm.family.parameters
         scalars = [name for name in free if isinstance(arm.values[name], float)]
         for name, values in grid.items():
             if name not in scalars:
@@ -82,12 +81,13 @@ def _check_members(arm: Arm, axes: list[_Axis]) -> None:
         for name, axis in zip(names, axes, strict=True):
             family.check(name, axis.values.min()), family.check(name, axis.values.max())
         return
+    base = family.unrestricted
     for point in itertools.product(*(axis.values.tolist() for axis in axes)):
         values = {
             **arm.values,
-            **{k: family.check(k, v) for k, v in zip(names, point, strict=True)},
+            **{k: base.check(k, v) for k, v in zip(names, point, strict=True)},
         }
-        (family.complete if isinstance(family, Finite) else family.check_member)(values)
+        (family.complete if family.members else base.check_member)(values)
 
 
 @dataclass(frozen=True)

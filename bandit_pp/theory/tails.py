@@ -15,7 +15,7 @@ from bandit_pp import validation
 from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.execution import on_threads
-from bandit_pp.families.base import Arm
+from bandit_pp.families.arm import Arm
 from bandit_pp.families.builtin.gaussian import Process
 from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.families.results import Estimate

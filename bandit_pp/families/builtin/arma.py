@@ -13,8 +13,9 @@ from bandit_pp.compiled.compiler import inline
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import Arm
+from bandit_pp.families.arm import Arm
 from bandit_pp.families.builtin import kalman as gaussian
+from bandit_pp.families.builtin.base import BuiltIn
 from bandit_pp.families.builtin.gaussian import Process
 from bandit_pp.families.dependent import Dependent
 from bandit_pp.families.members import EPSILON, Parameters, frozen
@@ -28,7 +29,7 @@ def _is_stable(coefficients: ArrayLike) -> bool:
     return bool((abs(np.roots(np.append(1.0, np.negative(coefficients)))) < 1 - 1e-10).all())
 
 
-class GaussianProcess(Dependent):
+class GaussianProcess(Dependent, BuiltIn):
     """What AR1 and ARMA share."""
 
     def process(self, parameters: Parameters) -> Process:

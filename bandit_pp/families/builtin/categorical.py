@@ -19,10 +19,9 @@ from bandit_pp.compiled.compiler import internal, kernel
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats, Matrix, Vector, zeros
 from bandit_pp.errors import InputError
-from bandit_pp.families.base import make_belief
 from bandit_pp.families.builtin.closed_form import Case, ClosedForm
 from bandit_pp.families.members import EPSILON, Parameters, frozen, spell
-from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.belief import Belief, make_belief
 from bandit_pp.learners.exponential import excess
 
 MOST_VALUES = 10_000

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.families.base import Arm, Family, make_belief
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.builtin.base import BuiltIn
 from bandit_pp.families.members import EPSILON, Parameters
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.learners import exponential
-from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.belief import Belief, make_belief
 
 Case = tuple[Any, Parameters, float]  # A family, a member, and the gap to close.
 
 
-class ClosedForm(Family):
+class ClosedForm(BuiltIn):
     """A family whose ``mean``, ``mean_error`` and ``infima`` take one member or a batch."""
 
     def closest(self, parameters: Parameters, gap: float) -> Parameters:

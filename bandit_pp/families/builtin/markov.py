@@ -15,7 +15,8 @@ from bandit_pp.compiled.compiler import internal
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.families.base import Arm
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.builtin.base import BuiltIn
 from bandit_pp.families.builtin.categorical import Listed, listed_reward, relative_entropy
 from bandit_pp.families.dependent import Dependent
 from bandit_pp.families.members import EPSILON, Parameters, frozen
@@ -65,7 +66,7 @@ def _stationary(transitions: tuple[tuple[float, ...], ...]) -> Floats:
     return weights / weights.sum()
 
 
-class MarkovChain(Listed, Dependent):  # type: ignore[misc]
+class MarkovChain(Listed, Dependent, BuiltIn):  # type: ignore[misc]
     """An irreducible chain on the known ``values``. Row i of ``transitions`` leaves value i.
 
     >>> chain = bp.families.MarkovChain(values=[0, 1])

@@ -17,11 +17,10 @@ from bandit_pp.compiled import random
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.families.base import make_belief
 from bandit_pp.families.builtin.closed_form import Case, ClosedForm
 from bandit_pp.families.builtin.gaussian import Process
 from bandit_pp.families.members import Parameters
-from bandit_pp.learners.belief import Belief, is_constant
+from bandit_pp.learners.belief import Belief, is_constant, make_belief
 
 
 @internal

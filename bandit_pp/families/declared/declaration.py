@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from bandit_pp.compiled.fingerprints import fingerprint
 from bandit_pp.errors import InputError, ModelError
-from bandit_pp.families.base import Arm, Family
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.base import Family
 
 if TYPE_CHECKING:
     from bandit_pp.families.declared.program import Program

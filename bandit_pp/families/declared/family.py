@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,23 +12,27 @@ from bandit_pp import validation
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InputError, ModelError, Unsupported
-from bandit_pp.families.base import Family, make_belief
+from bandit_pp.families.base import Family
 from bandit_pp.families.declared import tabulation
 from bandit_pp.families.declared.coordinates import Coordinates, coordinates_of
-from bandit_pp.families.declared.declaration import Declaration
+from bandit_pp.families.declared.graph import build_model
 from bandit_pp.families.declared.measure import Measure
 from bandit_pp.families.declared.program import Program
 from bandit_pp.families.members import EPSILON, Parameters, frozen, spell
+from bandit_pp.families.parametric import Parametric
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.families.search import search
 from bandit_pp.learners import curve
-from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.belief import Belief, make_belief
+
+if TYPE_CHECKING:
+    from bandit_pp.families.declared.declaration import Declaration
 
 
-class Declared(Family):
+class Declared(Parametric):
     """What independent and dependent declared families share."""
 
-    def __init__(self, declaration: Declaration, constants: dict[str, Any], **known: Any) -> None:
+    def __init__(self, declaration: "Declaration", constants: dict[str, Any], **known: Any) -> None:
         self.declaration, self._constants = declaration, constants
         self.parameters = tuple(self.program.graph.inputs)
         for name in known.keys() - {*self.parameters, *["reward"] * self.dependent}:
@@ -63,6 +67,9 @@ class Declared(Family):
                     "candidates with .restricted_to(...)"
                 )
         return coordinates_of(self.program, self.unknown)
+
+    def model(self, **arguments: Any) -> Any:
+        return build_model(self.declare, self.constants | arguments)
 
     def from_model(self) -> Family:
         return self
@@ -250,7 +257,7 @@ class DeclaredIndependent(Declared):
                 "KLUCB(assume=bp.families.Normal())"
             )
         table, anchor = self._table, self.coordinates.member(self.known, origin)
-        laws = self.weigher([anchor])
+        laws = self.densities([anchor])
         laws.rows, laws.histories = np.tile(laws.rows, (curve.POINTS, 1)), zeros(curve.POINTS, 0)
         vectors = ("values", "means", "priors", "slopes", "offsets", "scratch")
         return make_belief(

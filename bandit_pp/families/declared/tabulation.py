@@ -30,7 +30,7 @@ class MeanTable:
 def log_densities(family: Any, parameters: Parameters, points: Floats) -> Floats:
     """One member's log-density at many points."""
     out = np.empty(len(points))
-    weigh_into(family.weigher([parameters]), 0, np.ascontiguousarray(points), out)
+    weigh_into(family.densities([parameters]), 0, np.ascontiguousarray(points), out)
     return out
 
 

@@ -1,0 +1,122 @@
+"""A family with every member that its PyMC model allows: a built-in one, or a declared one."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, TypeVar
+
+from bandit_pp.compiled import random
+from bandit_pp.compiled.laws import Laws
+from bandit_pp.compiled.structs import Floats, zeros
+from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.families.base import Family
+from bandit_pp.families.finite import Finite, list_candidates
+from bandit_pp.families.members import Parameters
+from bandit_pp.learners import candidates
+from bandit_pp.learners.belief import Belief, make_belief
+
+L = TypeVar("L", bound=Laws)
+
+
+class Parametric(Family):
+    """Checks members, and turns them into compiled laws and beliefs."""
+
+    declare: Callable[..., None]
+    kernels: tuple[Any, Any]  # ``sample`` and ``log_density`` for :class:`Laws`.
+
+    def __init__(self, **known: Any) -> None:
+        self.known = {k: self.check(k, v) for k, v in known.items() if v is not None}
+
+    # What each family defines.
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        """The known values that are arguments of the model, not variables in it."""
+        return {}
+
+    def check(self, name: str, value: Any) -> Any:
+        """Return one parameter's value in canonical form, or say what is wrong with it."""
+        raise NotImplementedError
+
+    def check_member(self, parameters: Parameters) -> None:
+        """Raise if the parameters together are no member of the family."""
+
+    def row(self, parameters: Parameters) -> Sequence[float] | Floats:
+        """A member's constants, as the kernels read them."""
+        raise NotImplementedError
+
+    def history_size(self, parameters: Parameters) -> int:
+        """How many numbers a member keeps about past observations."""
+        return 0
+
+    def learner(self, needs: Collection[str]) -> Belief:
+        """A fresh belief that has the methods in ``needs``, for a family with unknowns."""
+        raise Unsupported(f"{self} has no compiled likelihood")
+
+    # What follows from those.
+
+    @property
+    def unrestricted(self) -> "Parametric":
+        return self
+
+    def restricted_to(
+        self, candidates: Iterable[Parameters] | None = None, /, **grid: Iterable[Any]
+    ) -> Family:
+        return Finite(self, list_candidates(candidates, grid))
+
+    def complete(self, given: Parameters) -> Parameters:
+        values = dict(self.known)
+        for name, value in given.items():
+            if name not in self.parameters and name not in self.known:
+                raise InputError(
+                    f"{self.name} has no parameter {name!r}. "
+                    f"Its parameters are {', '.join(self.parameters)}."
+                )
+            if values.setdefault(name, checked := self.check(name, value)) != checked:
+                raise InputError(f"{name} is {value!r}, but {self} knows it. Leave it out here.")
+        if missing := [name for name in self.parameters if name not in values]:
+            raise InputError(f"{self} needs a value for {' and '.join(missing)}. Add it by name.")
+        values = {name: values[name] for name in self.parameters} | values
+        self.check_member(values)
+        return values
+
+    def laws(self, members: Sequence[Parameters], kind: type[L] = Laws) -> L:  # type: ignore[assignment]
+        """The members in compiled form."""
+        rows = [self.row(parameters) for parameters in members]
+        table = zeros(len(rows), max(map(len, rows)))
+        for i, row in enumerate(rows):
+            table[i, : len(row)] = row
+        histories = zeros(len(rows), max(map(self.history_size, members)))
+        return kind(rows=table, histories=histories, stream=random.Stream())
+
+    def sampler(self, parameters: Parameters, kind: Any = Laws) -> Any:
+        laws = self.laws([parameters], kind)
+        laws.sample = self.kernels[0]
+        return laws
+
+    def densities(self, members: Sequence[Parameters]) -> Laws:
+        """The members in compiled form, ready to give log-densities."""
+        laws: Laws = self.laws(members)
+        laws.log_density = self.kernels[1]
+        return laws
+
+    def belief(self, needs: Collection[str]) -> Belief:
+        if not self.unknown:
+            return self.belief_among([self.complete({})], needs)
+        if not needs and not self.dependent:
+            return make_belief(Belief, needs, {})
+        return self.learner(needs)
+
+    def belief_among(
+        self, members: Sequence[Parameters], needs: Collection[str], means: Floats | None = None
+    ) -> candidates.Candidates:
+        """A fresh belief that the arm is one of ``members``."""
+        return make_belief(
+            candidates.Candidates,
+            needs,
+            {name: getattr(candidates, name) for name in ("upper", "divergence", "draw")},
+            reset=candidates.reset,
+            learn=candidates.learn,
+            laws=self.densities(members),
+            means=[self.mean(each) for each in members] if means is None else means,
+            log_likelihoods=zeros(len(members)),
+            scratch=zeros(len(members)),
+        )
