@@ -3,6 +3,9 @@
 import argparse
 from pathlib import Path
 
+from bandit_pp import families
+
+BUILT_IN = {name.lower(): name for name in families.__all__ if name not in ("Arm", "Family")}
 COLUMNS = ("arm", "reward", "count", "successes", "cost", "time")
 READING = ("sheet", "decimal", "dayfirst", "encoding")
 FITTING = ("family", "known", "costs", "per_round", "rule", "reserve")
@@ -63,8 +66,7 @@ def parser() -> argparse.ArgumentParser:
     add = report.add_argument_group("fitting a log").add_argument
     add(
         "--family",
-        help="bernoulli (the default for 0/1 rewards), binomial, normal, poisson, "
-        "exponential, categorical, ar1, markovchain, or FILE.py:NAME",
+        help=f"{', '.join(BUILT_IN)}, or FILE.py:NAME (default for 0/1 rewards: bernoulli)",
     )
     add(
         "--known",

@@ -9,15 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from bandit_pp import families
-from bandit_pp.cli.arguments import COLUMNS, READING
+from bandit_pp.cli.arguments import BUILT_IN, COLUMNS, READING
 from bandit_pp.errors import InputError
 from bandit_pp.families.declared.declaration import Declaration
 from bandit_pp.inference.results import Fit
 from bandit_pp.problem import Budget
-
-_BUILT_IN = {
-    name.lower(): name for name in families.__all__ if name not in ("Arm", "Family", "ARMA")
-}
 
 
 def load(path: Path, name: str, kind: Any) -> dict[str, Any]:
@@ -75,21 +71,22 @@ def _family(options: argparse.Namespace, rewards: Any) -> families.Family:
         known[name] = numbers if len(numbers) > 1 else numbers[0]
     if options.family is None and not rewards.isin([0, 1]).all():
         raise InputError(
-            f"The rewards are not all 0 or 1. Give --family, one of {', '.join(_BUILT_IN)}."
+            f"The rewards are not all 0 or 1. Give --family, one of {', '.join(BUILT_IN)}."
         )
     file, _, name = (options.family or "bernoulli").rpartition(":")
     if file:
         family = load(Path(file), name, families.Family | Declaration)[name]
-    elif name.lower() in _BUILT_IN:
-        family = getattr(families, _BUILT_IN[name.lower()])
+    elif (key := re.sub(r"[-_ ]", "", name.lower())) in BUILT_IN:
+        family = getattr(families, BUILT_IN[key])
         if "values" in family.parameters:
             known.setdefault("values", sorted(rewards.unique()))
     else:
         raise InputError(
-            f"--family is {name!r}. Give one of {', '.join(_BUILT_IN)}, or FILE.py:NAME."
+            f"--family is {name!r}. Give one of {', '.join(BUILT_IN)}, or FILE.py:NAME."
         )
     allowed = () if isinstance(family, families.Family) else getattr(family, "parameters", known)
-    if strange := [each for each in known if each not in allowed]:
+    takes_order = family is families.ARMA
+    if strange := [k for k in known if k not in allowed and not (takes_order and k == "order")]:
         raise InputError(f"--known has {strange[0]!r}, which {name} does not take. Leave it out.")
     return family(**known) if callable(family) else family
 

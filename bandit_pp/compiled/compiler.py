@@ -103,6 +103,11 @@ def inline(function: F) -> F:
     return _build(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
+def in_python(function: F) -> F:
+    """The plain function behind a compiled one."""
+    return function.py_func  # type: ignore[attr-defined]
+
+
 def internal(function: F) -> F:
     """Compile a function that only other kernels call."""
     return _build(function, _nrt=False, no_cpython_wrapper=True)

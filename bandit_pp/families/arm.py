@@ -65,7 +65,7 @@ class Arm:
 
     def describe(self) -> dict[str, Any]:
         """The arm as plain data."""
-        return self.family.describe() | {"truth": self._truth}
+        return self.family.before_truth.describe() | {"truth": self._truth}
 
     @property
     def _truth(self) -> Parameters:
@@ -75,4 +75,4 @@ class Arm:
         return hash((self.family, tuple(self.values.items())))
 
     def __repr__(self) -> str:
-        return f"{self.family}.at({spell(self._truth)})"
+        return f"{self.family.before_truth}.at({spell(self._truth)})"

@@ -6,13 +6,15 @@ from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.members import EPSILON, Parameters, member, spell
-from bandit_pp.families.results import Infimum
+from bandit_pp.families.results import Infimum, Posterior
+from bandit_pp.families.samples import Sample
 from bandit_pp.learners.belief import Belief
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ class Family:
     known: dict[str, Any]
     members: tuple[Parameters, ...] = ()  # Its candidates, if it is restricted to some.
     dependent = False
+    closed_form = False  # Whether its formulas take large batches at once.
     reward = "observation"
     searches = False  # Whether K takes a search, and so tenths of a second.
 
@@ -108,6 +111,11 @@ class Family:
         """The family without its list of candidates, if it has one."""
         raise NotImplementedError
 
+    @property
+    def before_truth(self) -> "Family":
+        """The family without whatever :meth:`at` reads off the truth, as an ARMA's orders."""
+        return self
+
     def complete(self, given: Parameters) -> Parameters:
         """Check the unknown parameters' values and join them to the known ones."""
         raise NotImplementedError
@@ -119,6 +127,10 @@ class Family:
     def belief(self, needs: Collection[str]) -> Belief:
         """A fresh belief about an arm of this family, with the methods in ``needs``."""
         raise NotImplementedError
+
+    def exact_posterior(self, sample: Sample, size: int, rng: Generator) -> Posterior | None:
+        """Draws from the posterior, unless only a sampler of the model can give them."""
+        return None if self.unknown else Posterior.of({})
 
     # What follows from those.
 
@@ -154,5 +166,8 @@ class Family:
     def __hash__(self) -> int:
         return hash(self._identity)
 
+    def _keywords(self) -> dict[str, Any]:
+        return self.describe()["known"]
+
     def __repr__(self) -> str:
-        return f"{self.name}({spell(self.describe()['known'])})"
+        return f"{self.name}({spell(self._keywords())})"

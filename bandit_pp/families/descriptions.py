@@ -14,7 +14,8 @@ def family_from(description: Mapping[str, Any]) -> Family:
     name = description["family"]
     if "model" in description or name not in families.__all__:
         raise Unsupported(f"{name} is a declared family, and files hold no code")
-    family = getattr(families, name)(**description["known"])
+    options = {key: description[key] for key in ("prior", "order") if key in description}
+    family = getattr(families, name)(**description["known"], **options)
     return (
         family.restricted_to(description["candidates"]) if "candidates" in description else family
     )

@@ -6,15 +6,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
-from bandit_pp.compiled.laws import Laws
+from bandit_pp.compiled.laws import Laws, weigh_into
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
 from bandit_pp.families.members import Parameters, spell
-from bandit_pp.families.results import UNREACHABLE, Infimum, computed
+from bandit_pp.families.results import UNREACHABLE, Infimum, Posterior, computed
+from bandit_pp.families.samples import Sample
 from bandit_pp.learners.candidates import Candidates
 
 if TYPE_CHECKING:
@@ -49,6 +51,13 @@ def _key(parameters: Parameters) -> tuple[str, ...]:
         " ".join(f"{x + 0.0:.14g}" for x in ((value,) if np.isscalar(value) else np.ravel(value)))  # type: ignore[operator]
         for value in parameters.values()
     )
+
+
+def _stacked(values: list[Any]) -> Any:
+    """An array of candidates' values; of tuples, where they differ in length as ARMA orders do."""
+    if len(set(map(np.shape, values))) == 1:
+        return np.array(values)
+    return np.fromiter(values, object, len(values))
 
 
 class Finite(Family):
@@ -135,7 +144,38 @@ class Finite(Family):
         return Infimum(values[best], Arm(self, self.members[above[best]]), "enumeration")
 
     def belief(self, needs: Collection[str]) -> Candidates:
-        return self.base.belief_among(self.members, needs, self.member_means[0])
+        belief = self.base.belief_among(self.members, needs, self.member_means[0])
+        if "draw" in needs and self._log_priors.any():
+            belief.log_priors = self._log_priors
+        return belief
+
+    @functools.cached_property
+    def _log_priors(self) -> Floats:
+        weights = np.array([self.base.log_prior(each) for each in self.members], float)
+        if weights.max() == np.inf:
+            raise InputError(
+                f"The prior in {self.base} is infinite at the candidate "
+                f"{spell(self.candidates[weights.argmax()])}. Leave that one out."
+            )
+        return weights.clip(min=-1e300)  # One of no weight still wins once it is the last left.
+
+    def exact_posterior(self, sample: Sample, size: int, rng: Generator) -> Posterior:
+        values, counts = sample.weighted(self)
+        laws, terms = self.base.densities(self.members), np.empty(len(values))
+        totals = self._log_priors.copy()
+        for member in range(len(totals)):
+            weigh_into(laws, member, values, terms)
+            totals[member] += counts @ np.where(np.isnan(terms), -np.inf, terms)
+        if not np.isfinite(totals.max()):
+            raise InputError(
+                f"No candidate of {self} can give all the rewards of arm {sample.name!r}. "
+                "Add one that can, or correct the log."
+            )
+        weights = np.exp(totals - totals.max())
+        chances = weights / weights.sum()
+        drawn = rng.choice(len(chances), size, p=chances)
+        draws = {k: _stacked([each[k] for each in self.members])[drawn] for k in self.unknown}
+        return Posterior(draws, self.candidates[chances.argmax()], chances)
 
     def describe(self) -> dict[str, Any]:
         return self.base.describe() | {"candidates": self.candidates}
@@ -153,7 +193,8 @@ class Finite(Family):
         return self.base.model(**arguments)
 
     def from_model(self) -> Family:
-        return self.base.from_model().restricted_to(self.candidates)
+        base = self.base.holding(self.members)
+        return base.from_model().restricted_to(list(map(base.complete, self.candidates)))
 
     def mean(self, parameters: Parameters) -> Any:
         return self.base.mean(parameters)

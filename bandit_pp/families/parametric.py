@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from bandit_pp.compiled import random
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats, zeros
-from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.errors import InputError
 from bandit_pp.families.base import Family
 from bandit_pp.families.finite import Finite, list_candidates
 from bandit_pp.families.members import Parameters
@@ -39,6 +39,10 @@ class Parametric(Family):
     def check_member(self, parameters: Parameters) -> None:
         """Raise if the parameters together are no member of the family."""
 
+    def log_prior(self, parameters: Parameters) -> float:
+        """A candidate's log weight. All are equally likely, unless ``prior=`` is given."""
+        return 0.0
+
     def row(self, parameters: Parameters) -> Sequence[float] | Floats:
         """A member's constants, as the kernels read them."""
         raise NotImplementedError
@@ -49,12 +53,16 @@ class Parametric(Family):
 
     def learner(self, needs: Collection[str]) -> Belief:
         """A fresh belief that has the methods in ``needs``, for a family with unknowns."""
-        raise Unsupported(f"{self} has no compiled likelihood")
+        raise NotImplementedError
 
     # What follows from those.
 
     @property
     def unrestricted(self) -> "Parametric":
+        return self
+
+    def holding(self, members: Sequence[Parameters]) -> "Parametric":
+        """The family whose model has room for these members, as an ARMA's orders must."""
         return self
 
     def restricted_to(

@@ -1,13 +1,20 @@
 """Numbers that carry their evidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import figure
 from bandit_pp.errors import ModelError
+from bandit_pp.families.members import Parameters, frozen
 
 if TYPE_CHECKING:
     from bandit_pp.families.arm import Arm
+
+
+Draws = dict[str, Any]  # Each unknown parameter's values, along a leading axis.
 
 
 class Estimate(float):
@@ -55,3 +62,19 @@ class Infimum:
 
 
 UNREACHABLE = Infimum(float("inf"), None, "no member reaches the mean")
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """One arm's posterior."""
+
+    draws: Draws
+    centre: Parameters
+    probabilities: Floats | None = None  # Of each candidate.
+    diagnostics: dict[str, float] = field(default_factory=dict)  # Of a sampler.
+
+    @classmethod
+    def of(cls, draws: Draws, diagnostics: dict[str, float] | None = None) -> "Posterior":
+        """Centre draws on their medians. Vectors take their means, which keep a sum of 1."""
+        centre = {k: np.median(v) if v.ndim == 1 else v.mean(axis=0) for k, v in draws.items()}
+        return cls(draws, {k: frozen(v) for k, v in centre.items()}, None, diagnostics or {})

@@ -37,7 +37,9 @@ class _Landscape:
         rival: Callable[[Floats], Parameters],
         gap: float,
         slack: float,
+        allows: Callable[[Parameters], bool],
     ) -> None:
+        self.allows = allows
         self.family, self.truth, self.origin, self.rival = family, truth, origin, rival
         self.mean, self.gap, self.slack = family.mean(truth), gap, slack
         self.axes, self.scales = np.eye(len(origin)), np.ones(len(origin))
@@ -49,14 +51,15 @@ class _Landscape:
         return self.rival(self.origin + self.scales * point)
 
     def kl(self, point: Floats) -> float:
-        value = self.family.kl(self.truth, self.member(point))
+        member = self.member(point)
+        value = self.family.kl(self.truth, member) if self.allows(member) else math.inf
         return value if value == value else math.inf
 
     def excess(self, point: Floats) -> float:
         """How far the mean is above the threshold; NaN outside the family."""
-        value = float(
-            np.clip(self.family.mean(self.member(point)) - self.mean - self.gap, -1e300, 1e300)
-        )
+        member = self.member(point)
+        mean = self.family.mean(member) if self.allows(member) else math.nan
+        value = float(np.clip(mean - self.mean - self.gap, -1e300, 1e300))
         if value > self.highest[0]:
             self.highest = value, point.copy()
         return value
@@ -249,11 +252,12 @@ def search(
     gap: float,
     slack: float,
     gradients: Gradients | None = None,
+    allows: Callable[[Parameters], bool] = lambda member: True,
 ) -> Infimum:
     """Search the members ``rival(point)``, of which the truth is the one at ``origin``."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        land = _Landscape(family, truth, origin, rival, gap, slack)
+        land = _Landscape(family, truth, origin, rival, gap, slack, allows)
         directions = [*land.axes, *-land.axes]
         if gap == 0 and any(
             land.reaches(d, land.excess(d)) and land.kl(d) < math.inf for d in directions

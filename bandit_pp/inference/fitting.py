@@ -1,7 +1,6 @@
 """Fit each arm's family to a log, and push the draws through the bound."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,54 +15,23 @@ from bandit_pp.execution import provenance
 from bandit_pp.execution.run import require_memory
 from bandit_pp.families.base import Family
 from bandit_pp.families.declared.declaration import Declaration
-from bandit_pp.families.finite import Finite
-from bandit_pp.families.members import Parameters, frozen
-from bandit_pp.inference.exact import candidate_probabilities, draw_exactly
+from bandit_pp.families.results import Posterior
+from bandit_pp.families.samples import Sample
 from bandit_pp.inference.results import Fit
 from bandit_pp.logs.reading import read_log
-from bandit_pp.logs.samples import Sample, split
+from bandit_pp.logs.samples import split
 from bandit_pp.problem import Bandit, Budget, Setting
 from bandit_pp.theory.bound import VARIABLES, bounds
 
 _CHAINS = 4
 
 
-@dataclass(frozen=True)
-class _Posterior:
-    draws: dict[str, Any]
-    centre: Parameters
-    probabilities: Floats | None = None
-    diagnostics: dict[str, float] = field(default_factory=dict)
+def _posterior(family: Family, sample: Sample, size: int, rng: Generator) -> Posterior:
+    if (exact := family.exact_posterior(sample, size, rng)) is not None:
+        return exact
+    from bandit_pp.inference.sampler import sample_posterior
 
-
-def _posterior(family: Family, sample: Sample, size: int, rng: Generator) -> _Posterior:
-    if isinstance(family, Finite):
-        probabilities = candidate_probabilities(family, sample)
-        drawn = rng.choice(len(probabilities), size, p=probabilities)
-        draws = {
-            name: _stacked([each[name] for each in family.members])[drawn]
-            for name in family.unknown
-        }
-        return _Posterior(draws, family.candidates[probabilities.argmax()], probabilities)
-    diagnostics: dict[str, float] = {}
-    if not family.unknown:
-        draws = {}
-    elif hasattr(family, "declaration"):
-        from bandit_pp.inference.sampler import sample_posterior
-
-        draws, diagnostics = sample_posterior(family, sample, size, rng)  # type: ignore[arg-type]
-    else:
-        draws = draw_exactly(family, sample, size, rng)
-    # A vector's mean keeps its constraints, such as a sum of 1; its medians would not.
-    centre = {k: frozen(np.median(v) if v.ndim == 1 else v.mean(axis=0)) for k, v in draws.items()}
-    return _Posterior(draws, centre, None, diagnostics)
-
-
-def _stacked(values: list[Any]) -> Any:
-    """An array of candidates' values; of tuples, where they differ in length as ARMA orders do."""
-    if len(set(map(np.shape, values))) == 1:
-        return np.array(values)
-    return np.fromiter(values, object, len(values))
+    return Posterior.of(*sample_posterior(family.from_model(), sample, size, rng))  # type: ignore[arg-type]
 
 
 def _order(names: list[str], budget: Any) -> list[str]:
@@ -139,7 +107,7 @@ def _by_arm(
 def _tree(
     setting: Setting,
     samples: Mapping[str, Sample],
-    found: Mapping[str, _Posterior],
+    found: Mapping[str, Posterior],
     bound: Mapping[str, Any],
 ) -> xr.DataTree:
     names, size = list(found), len(bound["value"])
@@ -151,7 +119,7 @@ def _tree(
     parameters: dict[str, dict[str, Floats]] = {}
     for arm, each in found.items():
         for name, values in each.draws.items():
-            if values.dtype != object:
+            if values.dtype != object and values.size:
                 # One name may be a number in one family and a vector in another.
                 other = next(iter(parameters.get(name, {arm: chains(values)}).values()))
                 parameters.setdefault(
@@ -240,16 +208,12 @@ def fit(
         k: _posterior(f, samples[k], size, rng)
         for (k, f), rng in zip(by_arm.items(), streams, strict=True)
     }
-    members = [{**by_arm[name].known, **each.draws} for name, each in found.items()]
-    members = [
-        {k: each[k] for k in (*f.parameters, *f.known)}
-        for f, each in zip(setting.families, members, strict=True)
-    ]
+    bandit = Bandit(
+        {name: by_arm[name].at(**each.centre) for name, each in found.items()}, setting.budget
+    )
+    members = [{**bandit.arms[name].values, **each.draws} for name, each in found.items()]
     net = (setting.units.net / setting.units.per_one)[None]
     bound = bounds(setting.model, members, net, size, searched)
     tree = _tree(setting, samples, found, bound)
     tree.attrs.update(provenance("fit", setting=setting.describe(), seed=seed))
-    bandit = Bandit(
-        {name: by_arm[name].at(**each.centre) for name, each in found.items()}, setting.budget
-    )
     return Fit(tree, bandit, prob)

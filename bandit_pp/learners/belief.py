@@ -25,6 +25,7 @@ class Belief(Struct):
     failure: int  # Why it raised an error, as a key of ``learner.FAILURES``.
     shape: float  # A constant of the family, such as a known sigma.
     table: Vector  # More constants.
+    prior: Vector  # The parameters of a conjugate prior.
     memory: Vector  # Zero at the start of a run.
 
     reset: Callable[[], None]

@@ -23,6 +23,7 @@ class Candidates(Belief):
     laws: Laws
     means: Vector
     log_likelihoods: Vector
+    log_priors: Vector  # Empty if the candidates are equally likely.
     scratch: Vector
     cumulative: int  # 1 while ``scratch`` holds the cumulative posterior.
     best: int  # Of tied maximisers, the one with the highest mean.
@@ -131,11 +132,18 @@ def divergence(belief: Candidates, mean: float) -> float:
 
 @internal
 def draw(belief: Candidates, stream: Stream) -> float:
-    """Draw a candidate's mean from the posterior of a uniform prior."""
+    """Draw a candidate's mean from the posterior."""
     if not belief.cumulative:
-        total = 0.0
-        for member in range(len(belief.means)):
-            total += np.exp(belief.log_likelihoods[member])
+        logs, total = belief.log_likelihoods, 0.0
+        if len(belief.log_priors):
+            logs, top = belief.scratch, -np.inf
+            for member in range(len(logs)):
+                logs[member] = belief.log_likelihoods[member] + belief.log_priors[member]
+                top = max(top, logs[member])
+            for member in range(len(logs)):
+                logs[member] -= top
+        for member in range(len(logs)):
+            total += np.exp(logs[member])
             belief.scratch[member] = total
         belief.cumulative = 1
     return belief.means[random.pick(stream, belief.scratch)]

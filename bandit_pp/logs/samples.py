@@ -1,40 +1,14 @@
 """A log, checked against its families and split by arm."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
 from bandit_pp.families.base import Family
+from bandit_pp.families.samples import Sample
 from bandit_pp.logs.reading import locate
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One arm's observations in their own order, each with the number of pulls that gave it."""
-
-    name: str
-    values: Floats
-    counts: Floats | None
-
-    @property
-    def size(self) -> float:
-        """The number of pulls."""
-        return len(self.values) if self.counts is None else float(self.counts.sum())
-
-    def total(self, values: Floats) -> float:
-        """Sum one number for each observation over all pulls."""
-        return float(values.sum() if self.counts is None else self.counts @ values)
-
-    def weighted(self, family: Family) -> tuple[Floats, Floats]:
-        """The observations and their numbers of pulls, merged where their order does not matter."""
-        if family.dependent:
-            return self.values, np.ones(len(self.values))
-        places, values = pd.factorize(self.values)
-        return values, np.bincount(places, self.counts).astype(float)
 
 
 def split(log: pd.DataFrame, families: Mapping[str, Family]) -> dict[str, Sample]:

@@ -37,8 +37,9 @@ def _score_with(draw: Any) -> indices.Score:
 class Thompson(Policy):
     """Score an arm by a draw from the posterior of its mean, under the family's prior.
 
-    Finite candidates are equally likely at first. Under a budget the draws go through the
-    allocation program, afresh in every round; there its regret is measured, not proved.
+    Finite candidates are equally likely at first, unless the family has a ``prior=``. Under a
+    budget the draws go through the allocation program, afresh in every round; there its regret is
+    measured, not proved.
 
     >>> bp.policies.Thompson().name
     'Thompson'

@@ -14,7 +14,7 @@ from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
-from bandit_pp.families.builtin.closed_form import Case, ClosedForm
+from bandit_pp.families.builtin.closed_form import Case
 from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.families.members import EPSILON
 from bandit_pp.families.parametric import Parametric
@@ -126,7 +126,11 @@ def infima(model: Model, arms: Sequence[Arm], gaps: Floats, slack: Floats) -> li
     """K for each arm. The convex ones are solved by cvxpy, in one program, and then polished."""
     found, convex = model.closest([arm.values for arm in arms], gaps, slack), defaultdict(list)
     for i, arm in enumerate(arms):
-        if isinstance(arm.family, ClosedForm) and 0 < found[i].value < math.inf:
+        if (
+            arm.family.closed_form
+            and hasattr(arm.family, "convex_program")
+            and 0 < found[i].value < math.inf
+        ):
             convex[type(arm.family)].append(i)
     cases = {
         kind: [(arms[i].family, arms[i].values, gaps[i]) for i in group]
@@ -141,7 +145,7 @@ def infima(model: Model, arms: Sequence[Arm], gaps: Floats, slack: Floats) -> li
     return found
 
 
-def _solve_convex(cases: dict[type[ClosedForm], list[Case]]) -> list[Any]:
+def _solve_convex(cases: dict[Any, list[Case]]) -> list[Any]:
     if not cases:
         return []
     import cvxpy as cp

@@ -18,7 +18,6 @@ from bandit_pp.errors import InputError
 from bandit_pp.execution import Plan, execute, provenance
 from bandit_pp.execution.plan import Arrays, Part
 from bandit_pp.families.arm import Arm
-from bandit_pp.families.builtin.closed_form import ClosedForm
 from bandit_pp.families.members import EPSILON
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.theory.bound import VARIABLES, bounds
@@ -76,12 +75,12 @@ def _parameter_axes(bandit: Bandit, parameters: Any) -> list[_Axis]:
 
 
 def _check_members(arm: Arm, axes: list[_Axis]) -> None:
-    family, names = arm.family, [str(axis.parameter) for axis in axes]
-    if isinstance(family, ClosedForm):  # Each parameter's domain is an interval.
+    family, base = arm.family, arm.family.unrestricted
+    names = [str(axis.parameter) for axis in axes]
+    if family.closed_form:  # Each parameter's domain is an interval.
         for name, axis in zip(names, axes, strict=True):
-            family.check(name, axis.values.min()), family.check(name, axis.values.max())
+            base.check(name, axis.values.min()), base.check(name, axis.values.max())
         return
-    base = family.unrestricted
     for point in itertools.product(*(axis.values.tolist() for axis in axes)):
         values = {
             **arm.values,
@@ -97,7 +96,7 @@ class _Grid:
 
     def __call__(self, part: Part, out: Arrays, control: Control) -> None:
         setting = self.bandit.setting
-        quick = all(isinstance(family, ClosedForm) for family in setting.families)
+        quick = all(family.closed_form for family in setting.families)
         size = 100_000 if quick else 1 if setting.model.searches else 200
         step = max(size // len(setting.names), 1)  # Small enough for Ctrl-C to be heard.
         for start in range(part[0].start, part[0].stop, step):

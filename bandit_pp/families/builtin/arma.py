@@ -1,27 +1,37 @@
-"""Gaussian autoregressions and ARMA processes, started from their stationary law."""
+"""Gaussian ARMA processes, started from their stationary law."""
 
+import copy
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bandit_pp import validation
-from bandit_pp.compiled import random
-from bandit_pp.compiled.compiler import inline
-from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.errors import InputError
+from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.arm import Arm
+from bandit_pp.families.base import Family
 from bandit_pp.families.builtin import kalman as gaussian
-from bandit_pp.families.builtin.base import BuiltIn
+from bandit_pp.families.builtin.base import Accelerated, GivenPriors
 from bandit_pp.families.builtin.gaussian import Process
+from bandit_pp.families.builtin.priors import (
+    LOCATION,
+    SPREAD,
+    Domain,
+    Prior,
+    Priors,
+    shape_of_prior,
+)
 from bandit_pp.families.dependent import Dependent
 from bandit_pp.families.members import EPSILON, Parameters, frozen
 from bandit_pp.families.results import UNREACHABLE, Infimum
 
 HIGHEST_ORDER = 100
+HIGHEST_MODELLED_ORDER = 8  # The unrolled filter grows with the square of the order.
+_PARTS = ("ar", "ma")
 
 
 def _is_stable(coefficients: ArrayLike) -> bool:
@@ -29,7 +39,7 @@ def _is_stable(coefficients: ArrayLike) -> bool:
     return bool((abs(np.roots(np.append(1.0, np.negative(coefficients)))) < 1 - 1e-10).all())
 
 
-class GaussianProcess(Dependent, BuiltIn):
+class GaussianProcess(Dependent, Accelerated):
     """What AR1 and ARMA share."""
 
     def process(self, parameters: Parameters) -> Process:
@@ -39,9 +49,6 @@ class GaussianProcess(Dependent, BuiltIn):
     def closest_dynamics(self, parameters: Parameters, gap: float) -> tuple[Parameters, str]:
         """The coefficients that best hide a shift in the mean, and how they were found."""
         raise NotImplementedError
-
-    def check(self, name: str, value: Any) -> Any:
-        return validation.number(name, value, 0 if name == "sigma" else -math.inf, closed=False)
 
     def mean(self, parameters: Parameters) -> float:
         return parameters["mu"] if self.reward == "observation" else -(parameters["sigma"] ** 2)
@@ -55,7 +62,7 @@ class GaussianProcess(Dependent, BuiltIn):
     def log_moment(self, parameters: Parameters, other: Parameters, power: float, n: int) -> float:
         return self.process(parameters).log_moment(self.process(other), power, n).real
 
-    def infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
+    def _free_infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
         sigma, method = parameters["sigma"], "closed form"
         if self.reward != "observation":
             if "sigma" in self.known or sigma**2 * (1 - 2 * EPSILON) <= gap + slack:
@@ -73,84 +80,16 @@ class GaussianProcess(Dependent, BuiltIn):
         return Infimum(value, Arm(self, closest), method)
 
 
-@inline
-def _sample(laws: Laws, member: int) -> float:
-    row, history = laws.rows[member], laws.histories[member]
-    laws.error = row[2] * random.normal(laws.stream)
-    history[1] = row[1] * history[1] + laws.error * (1.0 if history[0] else row[3])
-    history[0] = 1.0
-    return row[0] + history[1]
-
-
-@inline
-def _log_density(laws: Laws, member: int, x: float) -> float:
-    row, history = laws.rows[member], laws.histories[member]
-    error = x - row[0] - row[1] * history[1]
-    constant, precision = (row[4], row[5]) if history[0] else (row[6], row[7])
-    history[0], history[1] = 1.0, x - row[0]
-    return constant - precision * error * error
-
-
-class AR1(GaussianProcess):
-    r"""The process :math:`y_t = \mu + \rho (y_{t-1} - \mu) + \sigma e_t`.
-
-    With ``reward="prediction_error"`` the arm pays minus its squared innovation, as in Prokopiou
-    (2014, section 4.2), while the learner sees only :math:`y`.
-
-    >>> bp.families.AR1(mu=0, reward="prediction_error").at(rho=0.145, sigma=8).mean
-    -64.0
-    """
-
-    parameters = ("mu", "rho", "sigma")
-    kernels = _sample, _log_density
-
-    def __init__(
-        self,
-        mu: float | None = None,
-        rho: float | None = None,
-        sigma: float | None = None,
-        *,
-        reward: str = "observation",
-    ) -> None:
-        super().__init__(reward, mu=mu, rho=rho, sigma=sigma)
-
-    @staticmethod
-    def declare(previous: Any) -> None:
-        import pymc as pm
-
-        mu, rho, sigma = pm.Flat("mu"), pm.Uniform("rho", -1, 1), pm.HalfFlat("sigma")
-        pm.Normal("first", mu=mu, sigma=sigma / pm.math.sqrt(1 - rho**2))
-        prediction = pm.Deterministic("prediction", mu + rho * (previous - mu))
-        pm.Normal("reward", mu=prediction, sigma=sigma)
-        pm.Deterministic("mean", mu)
-
-    def check(self, name: str, value: Any) -> Any:
-        value = super().check(name, value)
-        if name == "rho" and abs(value) >= 1:
+def _read_order(order: Any, known: Parameters) -> list[int]:
+    if not isinstance(order, Sequence) or len(order) != 2:
+        raise InputError(f"order is {order!r}. Give the lengths of ar and ma, as in (2, 1).")
+    sizes = [validation.count("order", each, 0, HIGHEST_ORDER) for each in order]
+    for name, size in zip(_PARTS, sizes, strict=True):
+        if name in known and len(known[name]) != size:
             raise InputError(
-                f"rho is {value:g}, so the process is not stationary. Give -1 < rho < 1."
+                f"order is {order!r}, but {name} has {len(known[name])} terms. Make them agree."
             )
-        return value
-
-    def process(self, parameters: Parameters) -> Process:
-        return Process(parameters["mu"], (parameters["rho"],), (), parameters["sigma"])
-
-    def closest_dynamics(self, parameters: Parameters, gap: float) -> tuple[Parameters, str]:
-        rho, variance = parameters["rho"], parameters["sigma"] ** 2 / (1 - parameters["rho"] ** 2)
-        if "rho" not in self.known:
-            rho = min((rho * variance + gap**2) / (variance + gap**2), 1 - EPSILON)
-        return {"rho": rho}, "closed form"
-
-    def row(self, parameters: Parameters) -> Sequence[float]:
-        mu, rho, sigma = (parameters[name] for name in self.parameters)
-        wider = 1 / math.sqrt((1 - rho) * (1 + rho))
-        row = [mu, rho, sigma, wider]
-        for spread in (sigma, sigma * wider):
-            row += [-math.log(spread * math.sqrt(2 * math.pi)), 0.5 / spread**2]
-        return row
-
-    def history_size(self, parameters: Parameters) -> int:
-        return 2
+    return sizes
 
 
 class ARMA(GaussianProcess):
@@ -159,13 +98,18 @@ class ARMA(GaussianProcess):
     ``ar`` and ``ma`` list the coefficients, and one left out is empty. ``sigma`` is the standard
     deviation of :math:`e_t`. The process must be stationary and invertible.
 
+    ``order`` is the numbers of those coefficients, (p, q). It follows from the known ones, or from
+    the truth in ``.at()``, and is otherwise (1, 1). The priors are flat where the process is
+    stationary and invertible.
+
     >>> bp.families.ARMA(mu=0, sigma=1).at(ar=[0.5], ma=[0.3])
     ARMA(mu=0, sigma=1).at(ar=[0.5], ma=[0.3])
     """
 
     parameters = ("mu", "ar", "ma", "sigma")
     kernels = gaussian.sample, gaussian.log_density
-    searches = True
+    domains = {"mu": LOCATION, "sigma": SPREAD}
+    _searches = True
 
     def __init__(
         self,
@@ -174,30 +118,94 @@ class ARMA(GaussianProcess):
         ma: ArrayLike | None = None,
         sigma: float | None = None,
         *,
+        order: tuple[int, int] | None = None,
         reward: str = "observation",
+        prior: GivenPriors = None,
     ) -> None:
         super().__init__(reward, mu=mu, ar=ar, ma=ma, sigma=sigma)
+        given = prior if isinstance(prior, Mapping) else {}
+        shapes = {name: shape_of_prior(given[name]) for name in _PARTS if name in given}
+        sizes = {name: shape[0] for name, shape in shapes.items() if shape}
+        sizes |= {name: len(self.known[name]) for name in _PARTS if name in self.known}
+        self._implied = tuple(sizes.get(name, 1) for name in _PARTS)
+        self._fixed = {*(sizes if order is None else _PARTS)}  # Parts whose length is settled.
+        self._set_order(self._implied if order is None else _read_order(order, self.known))
+        self._read_priors(prior)
+
+    def _set_order(self, order: Any) -> None:
+        self.order: tuple[int, int] = tuple(order)
+        self.domains = {"mu": LOCATION, "sigma": SPREAD}
+        for name, size in zip(_PARTS, order, strict=True):  # A box round the stable coefficients.
+            widths = [float(math.comb(size, k + 1)) for k in range(size)]
+            box = Prior("Uniform", lower=[-each for each in widths], upper=widths)
+            self.domains[name] = Domain(box, shape=(size,))
+
+    def _with_order(self, order: Any, fixed: set[str]) -> "ARMA":
+        family = copy.copy(self)
+        vars(family).pop("_identity", None)
+        family._set_order(order)
+        family._fixed = fixed
+        return family
+
+    def holding(self, members: Sequence[Parameters]) -> "ARMA":
+        return self._with_order([max(len(m[name]) for m in members) for name in _PARTS], {*_PARTS})
+
+    def at(self, **truth: Any) -> Arm:
+        values = self.complete(truth)
+        return Arm(self._with_order([len(values[name]) for name in _PARTS], self._fixed), values)
+
+    def restricted_to(
+        self, candidates: Iterable[Parameters] | None = None, /, **grid: Iterable[Any]
+    ) -> Family:
+        family = self if self._fixed == {*_PARTS} else self.before_truth
+        return GaussianProcess.restricted_to(family, candidates, **grid)
+
+    @property
+    def before_truth(self) -> "ARMA":
+        return self._with_order(self._implied, self._fixed)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | self._stated_order()
+
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | self._stated_order()
+
+    def _stated_order(self) -> dict[str, Any]:
+        return {} if self.order == self._implied else {"order": self.order}
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        return {"order": self.order}
+
+    @functools.cached_property
+    def _twin(self) -> Any:
+        if max(self.order) > HIGHEST_MODELLED_ORDER:
+            raise Unsupported(
+                f"{self} has an order above {HIGHEST_MODELLED_ORDER}, so it cannot be learnt on "
+                "continuous parameters. List its candidates with .restricted_to(...)"
+            )
+        declaration, arguments = self._model_arguments()
+        empty = {name: () for name, size in zip(_PARTS, self.order, strict=True) if not size}
+        return declaration(**self.known | empty | arguments, reward=self.reward)
 
     @staticmethod
-    def declare(p: int, q: int, length: int) -> None:
-        """Declare the first ``length`` observations at once, since one step has no closed law."""
-        import pymc as pm
-        import pytensor.tensor as pt
+    def declare(prior: Priors, order: tuple[int, int]) -> None:
+        from bandit_pp.families.builtin.arma_model import declare
 
-        mu, sigma, size = pm.Flat("mu"), pm.HalfFlat("sigma"), max(p, q + 1)
-        phi = pt.concatenate([pm.Flat("ar", shape=p), np.zeros(size - p)])
-        theta = pt.concatenate([np.ones(1), pm.Flat("ma", shape=q), np.zeros(size - q - 1)])
-        step = pt.set_subtensor(pt.as_tensor(np.eye(size, k=1))[:, 0], phi)
-        system = np.eye(size**2) - pt.linalg.kron(step, step)
-        covariance = pt.linalg.solve(system, pt.outer(theta, theta).ravel()).reshape((size, size))
-        lags = [covariance[:, 0]]
-        for _ in range(length - 1):
-            lags.append(step @ lags[-1])
-        distance = abs(np.subtract.outer(range(length), range(length)))
-        pm.MvNormal("reward", mu * np.ones(length), cov=sigma**2 * pt.stack(lags)[distance, 0])
+        declare(prior, order)
 
     def complete(self, given: Parameters) -> Parameters:
-        return super().complete({k: () for k in ("ar", "ma") if k not in self.known} | dict(given))
+        values = dict(given)
+        for name, size in zip(_PARTS, self.order, strict=True):
+            if name not in self.known:
+                terms = self.check(name, given.get(name, ()))
+                if name in self._fixed and len(terms) > size:
+                    raise InputError(
+                        f"{name} has {len(terms)} terms, but {self} has the order {self.order}. "
+                        "Give a higher order, or none."
+                    )
+                values[name] = terms + (0.0,) * (size - len(terms)) * (name in self._fixed)
+        return super().complete(values)
 
     def check(self, name: str, value: Any) -> Any:
         if name not in ("ar", "ma"):

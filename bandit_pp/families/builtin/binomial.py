@@ -6,16 +6,24 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from bandit_pp import validation
 from bandit_pp.compiled import random
-from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.compiler import in_python, inline, internal
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InputError
+from bandit_pp.families.builtin.base import GivenPriors
 from bandit_pp.families.builtin.closed_form import Case, OneParameter, means_and_targets
+from bandit_pp.families.builtin.priors import (
+    CHANCE,
+    Priors,
+)
 from bandit_pp.families.members import Parameters
+from bandit_pp.families.results import Draws
+from bandit_pp.families.samples import Sample
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.exponential import excess
 
@@ -25,9 +33,14 @@ def _kl(mean: float, other: float, gap: float, trials: float) -> float:
     return excess(mean, other, gap) + excess(trials - mean, trials - other, -gap)
 
 
+@inline
+def _posterior(alpha: float, beta: float, trials: float, successes: float) -> tuple[float, float]:
+    return alpha + successes, beta + trials - successes
+
+
 @internal
 def _learn_posterior(belief: Belief, successes: float) -> None:
-    shapes = 1.0 + belief.total, 1.0 + belief.pulls * belief.shape - belief.total
+    shapes = _posterior(belief.prior[0], belief.prior[1], belief.pulls * belief.shape, belief.total)
     for i in range(2):
         belief.memory[i], belief.memory[2 + i] = shapes[i], random.gamma_constant(shapes[i])
 
@@ -67,21 +80,25 @@ class Binomial(OneParameter):
     """
 
     parameters: tuple[str, ...] = ("n", "p")
+    domains = {"p": CHANCE}
     kernels = _sample, _log_density
+    conjugate_prior = "Beta", 1.0, 1.0
     divergence, posterior_draw = _kl, _draw
 
-    def __init__(self, n: int | None = None, p: float | None = None) -> None:
+    def __init__(
+        self, n: int | None = None, p: float | None = None, *, prior: GivenPriors = None
+    ) -> None:
         if n is None:
             raise InputError("Binomial needs its number of trials. Write Binomial(n=...).")
-        super().__init__(n=n, p=p)
+        super().__init__(prior, n=n, p=p)
         self.shape = self.top = float(self.known["n"])
         self.variance_terms = 1.0, -1.0 / self.shape
 
     @staticmethod
-    def declare(n: int) -> None:
+    def declare(prior: Priors, n: int) -> None:
         import pymc as pm
 
-        pm.Binomial("reward", n=n, p=pm.Beta("p", alpha=1, beta=1))
+        pm.Binomial("reward", n=n, p=prior("p"))
 
     @property
     def constants(self) -> dict[str, Any]:
@@ -90,7 +107,7 @@ class Binomial(OneParameter):
     def check(self, name: str, value: Any) -> Any:
         if name == "n":
             return validation.count(name, value, 1, 10**9)
-        return validation.number(name, value, 0, 1)
+        return super().check(name, value)
 
     def log_affinity(self, parameters: Parameters, other: Parameters, power: float) -> float:
         p, q = parameters["p"], other["p"]
@@ -106,8 +123,12 @@ class Binomial(OneParameter):
         q = cp.Variable(len(cases))
         return cp.multiply(trials, cp.rel_entr(p, q) + cp.rel_entr(1 - p, 1 - q)), [q >= target]
 
-    def learner(self, needs: Collection[str]) -> Belief:
-        belief = super().learner(needs)
+    def _draw_posterior(self, sample: Sample, size: int, rng: Generator) -> Draws:
+        data = self.shape * sample.size, sample.total(sample.values)
+        return {"p": rng.beta(*in_python(_posterior)(*self._alpha_and_beta, *data), size)}
+
+    def _own_learner(self, needs: Collection[str]) -> Belief:
+        belief = super()._own_learner(needs)
         if "draw" in needs:
             belief.learn, belief.memory = _learn_posterior, zeros(4)  # type: ignore[assignment]
         return belief
@@ -141,11 +162,11 @@ class Bernoulli(Binomial):
     kernels = _flip, _log_density
     top, variance_terms = 1.0, (1.0, -1.0)
 
-    def __init__(self, p: float | None = None) -> None:
-        OneParameter.__init__(self, p=p)
+    def __init__(self, p: float | None = None, *, prior: GivenPriors = None) -> None:
+        OneParameter.__init__(self, prior, p=p)
 
     @staticmethod
-    def declare() -> None:  # type: ignore[override]
+    def declare(prior: Priors) -> None:  # type: ignore[override]
         import pymc as pm
 
-        pm.Bernoulli("reward", p=pm.Beta("p", alpha=1, beta=1))
+        pm.Bernoulli("reward", p=prior("p"))

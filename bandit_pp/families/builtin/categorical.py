@@ -6,10 +6,11 @@ value of probability 0 still counts: a rival may put mass there.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from bandit_pp import validation
@@ -19,8 +20,16 @@ from bandit_pp.compiled.compiler import internal, kernel
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats, Matrix, Vector, zeros
 from bandit_pp.errors import InputError
+from bandit_pp.families.builtin.base import GivenPriors
 from bandit_pp.families.builtin.closed_form import Case, ClosedForm
+from bandit_pp.families.builtin.priors import (
+    Domain,
+    Priors,
+    simplex,
+)
 from bandit_pp.families.members import EPSILON, Parameters, frozen, spell
+from bandit_pp.families.results import Draws
+from bandit_pp.families.samples import Sample
 from bandit_pp.learners.belief import Belief, make_belief
 from bandit_pp.learners.exponential import excess
 
@@ -117,7 +126,7 @@ def _upper(belief: Belief, level: float) -> float:
 def _draw(belief: Belief, stream: random.Stream) -> float:
     total = weighted = 0.0
     for i in range(len(belief.table)):
-        weight = random.gamma(stream, 1.0 + belief.memory[i])
+        weight = random.gamma(stream, belief.memory[i] + belief.prior[i])
         total += weight
         weighted += weight * belief.table[i]
     return weighted / total
@@ -140,6 +149,8 @@ class Listed:
 
     known: dict[str, Any]
     name: str
+    priors: Priors
+    domains: Mapping[str, Domain]
 
     def check_values(self, value: Any) -> tuple[float, ...]:
         values = validation.array("values", value)
@@ -162,6 +173,19 @@ class Listed:
     def positions(self, observations: Floats) -> NDArray[np.intp]:
         """The place of the nearest value, in sorted order."""
         return np.searchsorted((self.levels[1:] + self.levels[:-1]) / 2, observations)
+
+    def indices(self, observations: Floats) -> NDArray[np.intp]:
+        """The place of the nearest value, in the order given."""
+        return self.order[self.positions(observations)]
+
+    @property
+    def conjugate(self) -> bool:
+        return all(prior.kind == "Dirichlet" for prior in self.priors.values())
+
+    def prior_counts(self, name: str) -> Floats:
+        """The parameters of a conjugate prior."""
+        counts = self.priors[name].plain["a"] if self.priors and self.conjugate else 1.0
+        return np.zeros(self.domains[name].shape) + counts
 
     def impossible(self, observations: Floats) -> NDArray[np.bool_]:
         nearest = self.levels[self.positions(observations)]
@@ -202,17 +226,23 @@ class Categorical(Listed, ClosedForm):  # type: ignore[misc]
     parameters = ("values", "p")
     kernels = _sample, _log_density
 
-    def __init__(self, values: ArrayLike | None = None, p: ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        values: ArrayLike | None = None,
+        p: ArrayLike | None = None,
+        *,
+        prior: GivenPriors = None,
+    ) -> None:
         super().__init__(values=values, p=p)
         self.list_values()
+        self.domains = {"p": simplex(len(self.levels))}
+        self._read_priors(prior)
         if p is not None:
             self.check_member(self.known)
 
     @staticmethod
-    def declare(values: Sequence[float]) -> None:
-        import pymc as pm
-
-        listed_reward("reward", values, pm.Dirichlet("p", a=np.ones(len(values))))
+    def declare(prior: Priors, values: Sequence[float]) -> None:
+        listed_reward("reward", values, prior("p"))
 
     def check(self, name: str, value: Any) -> Any:
         if name == "values":
@@ -225,6 +255,7 @@ class Categorical(Listed, ClosedForm):  # type: ignore[misc]
                 f"{spell({'p': parameters['p']})} does not match the {len(self.levels)} values. "
                 "Give one probability for each value."
             )
+        super().check_member(parameters)
 
     def _chances(self, parameters: Parameters) -> Floats:
         p = np.asarray(parameters["p"])[..., self.order]
@@ -251,7 +282,7 @@ class Categorical(Listed, ClosedForm):  # type: ignore[misc]
         _duals(shifted, weights, weights @ shifted, np.array(gaps), out)
         return out
 
-    def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
+    def _free_infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
         room = self.levels[-1] - self.mean(batch) - gaps
         reachable = (room > slack + EPSILON * abs(self.levels[-1])) & bool(self.unknown)
         values = self._solve(batch, np.where(reachable, gaps, 0.0))[:, 0]
@@ -284,10 +315,19 @@ class Categorical(Listed, ClosedForm):  # type: ignore[misc]
         with np.errstate(divide="ignore"):
             return np.concatenate([self.levels, np.cumsum(p), np.log(p)])
 
-    def learner(self, needs: Collection[str]) -> Belief:
+    def _draw_posterior(self, sample: Sample, size: int, rng: Generator) -> Draws:
+        counts = np.bincount(self.indices(sample.values), sample.counts, len(self.levels))
+        return {"p": rng.dirichlet(self.prior_counts("p") + counts, size)}
+
+    def _own_learner(self, needs: Collection[str]) -> Belief:
         methods = {"upper": _upper, "divergence": _divergence, "draw": _draw}
         counts = zeros(len(self.levels))
-        return make_belief(Belief, needs, methods, learn=_learn, table=self.levels, memory=counts)
+        fields = {
+            "table": self.levels,
+            "memory": counts,
+            "prior": self.prior_counts("p")[self.order],
+        }
+        return make_belief(Belief, needs, methods, learn=_learn, **fields)
 
 
 @kernel

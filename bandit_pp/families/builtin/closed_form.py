@@ -7,7 +7,7 @@ import numpy as np
 
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.families.arm import Arm
-from bandit_pp.families.builtin.base import BuiltIn
+from bandit_pp.families.builtin.base import Accelerated
 from bandit_pp.families.members import EPSILON, Parameters
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.learners import exponential
@@ -16,16 +16,20 @@ from bandit_pp.learners.belief import Belief, make_belief
 Case = tuple[Any, Parameters, float]  # A family, a member, and the gap to close.
 
 
-class ClosedForm(BuiltIn):
-    """A family whose ``mean``, ``mean_error`` and ``infima`` take one member or a batch."""
+class ClosedForm(Accelerated):
+    """A family whose ``mean``, ``mean_error`` and K take one member or a batch.
+
+    A class method ``convex_program(cases)`` may state finite infima for cvxpy, free of units. It
+    returns one divergence for each case, and the constraints.
+    """
+
+    closed_form = property(lambda self: not self.narrowed)  # type: ignore[assignment]
 
     def closest(self, parameters: Parameters, gap: float) -> Parameters:
         """The member at which a finite K is reached."""
         raise NotImplementedError
 
-    @classmethod
-    def convex_program(cls, cases: Sequence[Case]) -> tuple[Any, list[Any]]:
-        """State finite infima for cvxpy, free of units: one divergence each, and constraints."""
+    def _free_infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
         raise NotImplementedError
 
     def means(self, batch: Parameters, size: int) -> tuple[Floats, Floats]:
@@ -33,8 +37,11 @@ class ClosedForm(BuiltIn):
             self.mean_error(batch), size
         )
 
-    def infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
-        value = float(self.infima(parameters, np.array([gap]), np.array([slack]))[0])
+    def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
+        return (super().infima if self.narrowed else self._free_infima)(batch, gaps, slack)
+
+    def _free_infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
+        value = float(self._free_infima(parameters, np.array([gap]), np.array([slack]))[0])
         if value == np.inf:
             return UNREACHABLE
         return Infimum(value, Arm(self, self.closest(parameters, gap)), "closed form")
@@ -45,6 +52,7 @@ class OneParameter(ClosedForm):
 
     divergence: Any  # Compiled ``kl(mean, other, gap, shape)``.
     posterior_draw: Any
+    conjugate_prior: tuple[str, float, float]  # Its name, and the default's alpha and beta.
     variance_terms: tuple[float, float]
     shape = 1.0  # The mean over the parameter.
     top = np.inf
@@ -63,7 +71,7 @@ class OneParameter(ClosedForm):
         gap = self.shape * (other[name] - parameters[name])
         return float(self._divergences(self.mean(parameters), self.mean(other), gap)[0])
 
-    def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
+    def _free_infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
         means = self.mean(batch)
         reachable = (means + gaps + slack < self.top * (1 - EPSILON)) & bool(self.unknown)
         return np.where(reachable, self._divergences(means, means + gaps, gaps), np.inf)
@@ -72,7 +80,18 @@ class OneParameter(ClosedForm):
         name = self.parameters[-1]
         return {**parameters, name: parameters[name] + gap / self.shape}
 
-    def learner(self, needs: Collection[str]) -> Belief:
+    @property
+    def conjugate(self) -> bool:
+        return all(prior.kind == self.conjugate_prior[0] for prior in self.priors.values())
+
+    @property
+    def _alpha_and_beta(self) -> tuple[float, float]:
+        if self.priors and self.conjugate:
+            plain = self.priors[self.parameters[-1]].plain
+            return plain["alpha"], plain["beta"]
+        return self.conjugate_prior[1:]
+
+    def _own_learner(self, needs: Collection[str]) -> Belief:
         kl = type(self).divergence
         methods = {
             "upper": exponential.upper_of(kl),
@@ -80,7 +99,9 @@ class OneParameter(ClosedForm):
             "draw": type(self).posterior_draw,
         }
         table = [*self.variance_terms, self.top]
-        return make_belief(Belief, needs, methods, shape=self.shape, table=table)
+        return make_belief(
+            Belief, needs, methods, shape=self.shape, table=table, prior=self._alpha_and_beta
+        )
 
 
 def means_and_targets(cases: Sequence[Case]) -> tuple[Floats, Floats]:

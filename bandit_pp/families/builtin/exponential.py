@@ -4,16 +4,20 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from numpy.random import Generator
 
-from bandit_pp import validation
 from bandit_pp.compiled import random
-from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.compiler import in_python, inline, internal
 from bandit_pp.compiled.laws import Laws
-from bandit_pp.compiled.structs import Floats
+from bandit_pp.families.builtin.base import GivenPriors, Positive
 from bandit_pp.families.builtin.closed_form import Case, OneParameter, means_and_targets
+from bandit_pp.families.builtin.priors import (
+    SCALE,
+    Priors,
+)
 from bandit_pp.families.members import Parameters
+from bandit_pp.families.results import Draws
+from bandit_pp.families.samples import Sample
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.exponential import excess
 
@@ -23,9 +27,15 @@ def _kl(mean: float, other: float, gap: float, shape: float) -> float:
     return excess(other, mean, -gap) / other
 
 
+@inline
+def _posterior(alpha: float, beta: float, pulls: float, total: float) -> tuple[float, float]:
+    return alpha + pulls, beta + total
+
+
 @internal
 def _draw(belief: Belief, stream: random.Stream) -> float:
-    return belief.total / random.gamma(stream, float(belief.pulls))
+    shape, scale = _posterior(belief.prior[0], belief.prior[1], belief.pulls, belief.total)
+    return scale / random.gamma(stream, shape)
 
 
 @internal
@@ -38,31 +48,26 @@ def _log_density(laws: Laws, member: int, x: float) -> float:
     return -x / laws.rows[member, 0] - laws.rows[member, 1]
 
 
-class Exponential(OneParameter):
+class Exponential(Positive, OneParameter):
     """Exponential rewards with mean ``scale``, whose prior is flat on the log scale.
 
     >>> bp.families.Exponential().at(scale=2).mean
     2.0
     """
 
-    parameters = ("scale",)
+    domains = {"scale": SCALE}
+    conjugate_prior = "InverseGamma", 0.0, 0.0
     kernels = _sample, _log_density
     divergence, posterior_draw, variance_terms = _kl, _draw, (0.0, 1.0)
-    support = "a number above 0"
 
-    def __init__(self, scale: float | None = None) -> None:
-        super().__init__(scale=scale)
+    def __init__(self, scale: float | None = None, *, prior: GivenPriors = None) -> None:
+        super().__init__(prior, scale=scale)
 
     @staticmethod
-    def declare() -> None:
+    def declare(prior: Priors) -> None:
         import pymc as pm
 
-        scale = pm.HalfFlat("scale")
-        pm.Potential("no_units", -pm.math.log(scale))
-        pm.Exponential("reward", scale=scale)
-
-    def check(self, name: str, value: Any) -> Any:
-        return validation.number(name, value, 0, closed=False)
+        pm.Exponential("reward", scale=prior("scale"))
 
     def log_affinity(self, parameters: Parameters, other: Parameters, power: float) -> float:
         ratio = parameters["scale"] / other["scale"]
@@ -79,5 +84,7 @@ class Exponential(OneParameter):
     def row(self, parameters: Parameters) -> Sequence[float]:
         return parameters["scale"], math.log(parameters["scale"])
 
-    def impossible(self, observations: Floats) -> NDArray[np.bool_]:
-        return ~((observations > 0) & (observations < np.inf))
+    def _draw_posterior(self, sample: Sample, size: int, rng: Generator) -> Draws:
+        data = sample.size, sample.total(sample.values)
+        shape, scale = in_python(_posterior)(*self._alpha_and_beta, *data)
+        return {"scale": scale / rng.gamma(shape, size=size)}

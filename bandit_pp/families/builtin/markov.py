@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from bandit_pp import validation
@@ -16,11 +17,17 @@ from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.arm import Arm
-from bandit_pp.families.builtin.base import BuiltIn
+from bandit_pp.families.builtin.base import Accelerated, GivenPriors
 from bandit_pp.families.builtin.categorical import Listed, listed_reward, relative_entropy
+from bandit_pp.families.builtin.priors import (
+    Priors,
+    simplex,
+)
 from bandit_pp.families.dependent import Dependent
 from bandit_pp.families.members import EPSILON, Parameters, frozen
-from bandit_pp.families.results import UNREACHABLE, Infimum
+from bandit_pp.families.results import UNREACHABLE, Draws, Infimum
+from bandit_pp.families.samples import Sample
+from bandit_pp.families.stationary import eliminate_states, stationary_law
 
 MOST_SEARCHED_STATES = 5
 
@@ -55,19 +62,15 @@ def _log_density(laws: Laws, member: int, x: float) -> float:
 
 @functools.lru_cache(maxsize=4096)
 def _stationary(transitions: tuple[tuple[float, ...], ...]) -> Floats:
-    """Eliminate states one by one without a subtraction (Grassmann, Taksar and Heyman 1985)."""
-    flows = np.array(transitions)
-    for last in range(len(flows) - 1, 0, -1):
-        flows[:last, last] /= flows[last, :last].sum()
-        flows[:last, :last] += np.outer(flows[:last, last], flows[last, :last])
-    weights = np.ones(len(flows))
-    for state in range(1, len(flows)):
-        weights[state] = weights[:state] @ flows[:state, state]
-    return weights / weights.sum()
+    weights = np.empty(len(transitions))
+    stationary_law(np.array(transitions), weights)
+    return weights
 
 
-class MarkovChain(Listed, Dependent, BuiltIn):  # type: ignore[misc]
+class MarkovChain(Listed, Dependent, Accelerated):  # type: ignore[misc]
     """An irreducible chain on the known ``values``. Row i of ``transitions`` leaves value i.
+
+    The prior on each row is uniform.
 
     >>> chain = bp.families.MarkovChain(values=[0, 1])
     >>> chain.at(transitions=[[0.9, 0.1], [0.3, 0.7]]).mean
@@ -83,26 +86,34 @@ class MarkovChain(Listed, Dependent, BuiltIn):  # type: ignore[misc]
         transitions: ArrayLike | None = None,
         *,
         reward: str = "observation",
+        prior: GivenPriors = None,
     ) -> None:
         super().__init__(reward, values=values, transitions=transitions)
         self.list_values()
-        self.searches = len(self.levels) > 2 or reward != "observation"
+        self.domains = {"transitions": simplex(len(self.levels), len(self.levels))}
+        self._read_priors(prior)
+        self._searches = len(self.levels) > 2 or reward != "observation"
         if transitions is not None:
             self.check_member(self.known)
 
     @staticmethod
-    def declare(values: Sequence[float], previous: Any) -> None:
+    def declare(prior: Priors, values: Sequence[float], previous: Any) -> None:
         import pymc as pm
         import pytensor.tensor as pt
 
-        size, levels = len(values), np.array(values, dtype=float)
-        transitions = pm.Dirichlet("transitions", a=np.ones((size, size)))
-        stationary = pt.linalg.solve((np.eye(size) - transitions + 1).T, np.ones(size))
+        size, levels, transitions = len(values), np.array(values, float), prior("transitions")
+        flows, weights = np.empty((size, size), object), np.empty(size, object)
+        for place in np.ndindex(size, size):
+            flows[place] = transitions[place]
+        eliminate_states(flows, weights)
+        stationary = pt.stack(list(weights))
         leaving = pt.sum(pt.eq(previous[..., None], levels)[..., None] * transitions, axis=-2)
         listed_reward("first", values, stationary)
         listed_reward("reward", values, leaving)
+        errors = levels - pt.sum(transitions * levels, axis=-1, keepdims=True)
         pm.Deterministic("prediction", pt.sum(leaving * levels, axis=-1))
         pm.Deterministic("mean", pt.sum(stationary * levels))
+        pm.Deterministic("squared_error", pt.sum(stationary[:, None] * transitions * errors**2))
 
     def check(self, name: str, value: Any) -> Any:
         if name == "values":
@@ -127,6 +138,7 @@ class MarkovChain(Listed, Dependent, BuiltIn):  # type: ignore[misc]
                 f"transitions has {len(parameters['transitions'])} rows for {len(self.levels)} "
                 "values. Give one row and one column for each value."
             )
+        super().check_member(parameters)
 
     def _chain(self, parameters: Parameters) -> tuple[Floats, Floats]:
         """The stationary law and the transitions, in the order of the sorted values."""
@@ -163,7 +175,7 @@ class MarkovChain(Listed, Dependent, BuiltIn):  # type: ignore[misc]
         total = (start @ np.linalg.matrix_power(step * math.exp(-rate), n - 1)).sum()
         return (n - 1) * rate + math.log(total) if total else -math.inf
 
-    def infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
+    def _free_infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
         top = self.levels[-1] if self.reward == "observation" else 0.0
         if not self.unknown or self.mean(parameters) + gap + slack >= top:
             return UNREACHABLE
@@ -208,6 +220,17 @@ class MarkovChain(Listed, Dependent, BuiltIn):  # type: ignore[misc]
         up, down = speed * per_speed
         closest = np.array([[1 - up, up], [down, 1 - down]])[np.ix_(self.order, self.order)]
         return {**parameters, "transitions": frozen(closest)}
+
+    def _draw_posterior(self, sample: Sample, size: int, rng: Generator) -> Draws:
+        """Dirichlet rows, resampled by the stationary chance of the first observation."""
+        states, counts = self.indices(sample.values), self.prior_counts("transitions")
+        np.add.at(counts, (states[:-1], states[1:]), 1)
+        many = int(np.clip(1e7 / counts.size, size, 50 * size))
+        rows = np.stack([rng.dirichlet(row, many) for row in counts], axis=1)
+        weights = np.empty((len(counts), many))
+        eliminate_states(np.moveaxis(rows, 0, -1).copy(), weights)
+        chances = weights[states[0]]
+        return {"transitions": rows[rng.choice(many, size, p=chances / chances.sum())]}
 
     def row(self, parameters: Parameters) -> Floats:
         laws = np.vstack(self._chain(parameters))

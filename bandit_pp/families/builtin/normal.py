@@ -11,15 +11,25 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from bandit_pp import validation
 from bandit_pp.compiled import random
-from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.compiler import in_python, inline, internal
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
+from bandit_pp.errors import InputError
+from bandit_pp.families.base import Family
+from bandit_pp.families.builtin.base import GivenPriors
 from bandit_pp.families.builtin.closed_form import Case, ClosedForm
 from bandit_pp.families.builtin.gaussian import Process
+from bandit_pp.families.builtin.priors import (
+    LOCATION,
+    SPREAD,
+    Priors,
+)
 from bandit_pp.families.members import Parameters
+from bandit_pp.families.results import Draws
+from bandit_pp.families.samples import Sample
 from bandit_pp.learners.belief import Belief, is_constant, make_belief
 
 
@@ -44,9 +54,17 @@ def _divergence(belief: Belief, mean: float) -> float:
     return 0.5 * belief.pulls * (max(mean - belief.mean, 0.0) / belief.shape) ** 2
 
 
+@inline
+def _posterior(centre: float, weight: float, pulls: float, mean: float) -> tuple[float, float]:
+    """The centre of mu's law given sigma, and the number of observations that it is worth."""
+    total = weight + pulls
+    return mean + (centre - mean) * weight / total if weight else mean, total
+
+
 @internal
 def _draw(belief: Belief, stream: random.Stream) -> float:
-    return belief.mean + belief.shape / np.sqrt(belief.pulls) * random.normal(stream)
+    centre, weight = _posterior(belief.prior[0], belief.prior[1], belief.pulls, belief.mean)
+    return centre + belief.shape / np.sqrt(weight) * random.normal(stream)
 
 
 @inline
@@ -75,6 +93,33 @@ def _wide_draw(belief: Belief, stream: random.Stream) -> float:
     return belief.mean + _spread(belief) * random.normal(stream) / np.sqrt(chi_square)
 
 
+def degrees_of_freedom(family: Family, sample: Sample, varies: bool) -> float:
+    """Those of the variance, under flat priors. Too few leave no proper posterior."""
+    degrees = sample.size - 1 - ("mu" not in family.known)
+    if "sigma" not in family.known and (degrees < 1 + family.dependent or not varies):
+        raise InputError(
+            f"Arm {sample.name!r} has {sample.size:.0f} "
+            f"observations{'' if varies else ', all equal'}, "
+            f"too few to estimate the spread of {family}. Give sigma, or log more pulls."
+        )
+    return degrees
+
+
+def draw_mu_and_sigma(
+    family: Family,
+    centre: Any,
+    weight: Any,
+    squares: Any,
+    degrees: float,
+    size: int,
+    rng: Generator,
+) -> Draws:
+    """Draw from the posterior of a normal regression on one constant."""
+    sigma = family.known.get("sigma") or np.sqrt(squares / rng.chisquare(degrees, size))
+    draws = {"mu": centre + sigma / np.sqrt(weight) * rng.standard_normal(size), "sigma": sigma}
+    return {name: values for name, values in draws.items() if name not in family.known}
+
+
 class Normal(ClosedForm):
     """Normal rewards with mean ``mu`` and standard deviation ``sigma``. Both priors are flat.
 
@@ -82,20 +127,19 @@ class Normal(ClosedForm):
     Normal(sigma=1).at(mu=3)
     """
 
-    parameters = ("mu", "sigma")
+    domains = {"mu": LOCATION, "sigma": SPREAD}
     kernels = _sample, _log_density
 
-    def __init__(self, mu: float | None = None, sigma: float | None = None) -> None:
-        super().__init__(mu=mu, sigma=sigma)
+    def __init__(
+        self, mu: float | None = None, sigma: float | None = None, *, prior: GivenPriors = None
+    ) -> None:
+        super().__init__(prior, mu=mu, sigma=sigma)
 
     @staticmethod
-    def declare() -> None:
+    def declare(prior: Priors) -> None:
         import pymc as pm
 
-        pm.Normal("reward", mu=pm.Flat("mu"), sigma=pm.HalfFlat("sigma"))
-
-    def check(self, name: str, value: Any) -> Any:
-        return validation.number(name, value, 0 if name == "sigma" else -math.inf, closed=False)
+        pm.Normal("reward", mu=prior("mu"), sigma=prior("sigma"))
 
     def process(self, parameters: Parameters) -> Process:
         """The member as white noise."""
@@ -110,7 +154,7 @@ class Normal(ClosedForm):
     def log_affinity(self, parameters: Parameters, other: Parameters, power: float) -> float:
         return self.process(parameters).log_affinity(self.process(other), power)
 
-    def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
+    def _free_infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
         squared = (gaps / batch["sigma"]) ** 2
         if "mu" in self.known:
             return np.full_like(squared, np.inf)
@@ -140,10 +184,32 @@ class Normal(ClosedForm):
             return self.belief_among([{"sigma": 1.0} | self.known], needs)
         return super().belief(needs)
 
-    def learner(self, needs: Collection[str]) -> Belief:
+    @property
+    def conjugate(self) -> bool:
+        return not self.priors or ("sigma" in self.known and self.priors["mu"].kind == "Normal")
+
+    @property
+    def _mu_prior(self) -> tuple[float, float]:
+        """The centre of a conjugate prior, and the number of observations that it is worth."""
+        if not (self.priors and self.conjugate):
+            return 0.0, 0.0
+        plain = self.priors["mu"].plain
+        return plain["mu"], (self.known["sigma"] / plain["sigma"]) ** 2
+
+    def _draw_posterior(self, sample: Sample, size: int, rng: Generator) -> Draws:
+        mean = self.known.get("mu", sample.total(sample.values) / sample.size)
+        varies = bool((sample.values != self.known.get("mu", sample.values[0])).any())
+        degrees = degrees_of_freedom(self, sample, varies)
+        centre, weight = in_python(_posterior)(*self._mu_prior, sample.size, mean)
+        squares = sample.total((sample.values - mean) ** 2)
+        return draw_mu_and_sigma(self, centre, weight, squares, degrees, size, rng)
+
+    def _own_learner(self, needs: Collection[str]) -> Belief:
         if "sigma" in self.known:
             methods = {"upper": _upper, "divergence": _divergence, "draw": _draw}
-            return make_belief(Belief, needs, methods, shape=self.known["sigma"])
+            return make_belief(
+                Belief, needs, methods, shape=self.known["sigma"], prior=self._mu_prior
+            )
         methods = {"upper": _wide_upper, "divergence": _wide_divergence, "draw": _wide_draw}
         return make_belief(Belief, needs, methods, first_pulls=3)
 

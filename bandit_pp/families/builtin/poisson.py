@@ -5,15 +5,24 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from bandit_pp import validation
 from bandit_pp.compiled import random
-from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.compiler import in_python, inline, internal
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
+from bandit_pp.families.builtin.base import GivenPriors
 from bandit_pp.families.builtin.closed_form import Case, OneParameter, means_and_targets
+from bandit_pp.families.builtin.priors import (
+    Domain,
+    Prior,
+    Priors,
+)
 from bandit_pp.families.members import Parameters
+from bandit_pp.families.results import Draws
+from bandit_pp.families.samples import Sample
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.exponential import excess
 
@@ -23,9 +32,15 @@ def _kl(mean: float, other: float, gap: float, shape: float) -> float:
     return excess(mean, other, gap)
 
 
+@inline
+def _posterior(alpha: float, beta: float, pulls: float, total: float) -> tuple[float, float]:
+    return alpha + total, beta + pulls
+
+
 @internal
 def _draw(belief: Belief, stream: random.Stream) -> float:
-    return random.gamma(stream, 1.0 + belief.total) / belief.pulls
+    shape, rate = _posterior(belief.prior[0], belief.prior[1], belief.pulls, belief.total)
+    return random.gamma(stream, shape) / rate
 
 
 @internal
@@ -46,19 +61,20 @@ class Poisson(OneParameter):
     4.5
     """
 
-    parameters = ("mu",)
+    domains = {"mu": Domain(Prior("HalfFlat"), 0, closed=True)}
+    conjugate_prior = "Gamma", 1.0, 0.0
     kernels = _sample, _log_density
     divergence, posterior_draw, variance_terms = _kl, _draw, (1.0, 0.0)
     support = "a whole number of at least 0"
 
-    def __init__(self, mu: float | None = None) -> None:
-        super().__init__(mu=mu)
+    def __init__(self, mu: float | None = None, *, prior: GivenPriors = None) -> None:
+        super().__init__(prior, mu=mu)
 
     @staticmethod
-    def declare() -> None:
+    def declare(prior: Priors) -> None:
         import pymc as pm
 
-        pm.Poisson("reward", mu=pm.HalfFlat("mu"))
+        pm.Poisson("reward", mu=prior("mu"))
 
     def check(self, name: str, value: Any) -> Any:
         return validation.number(name, value, 0, 1e12)
@@ -74,6 +90,11 @@ class Poisson(OneParameter):
         means, targets = means_and_targets(cases)
         ratio = cp.Variable(len(cases))  # The rival's mean over the target.
         return cp.multiply(targets, cp.kl_div(means / targets, ratio)), [ratio >= 1]
+
+    def _draw_posterior(self, sample: Sample, size: int, rng: Generator) -> Draws:
+        data = sample.size, sample.total(sample.values)
+        shape, rate = in_python(_posterior)(*self._alpha_and_beta, *data)
+        return {"mu": rng.gamma(shape, 1 / rate, size)}
 
     def row(self, parameters: Parameters) -> Sequence[float]:
         mu = parameters["mu"]

@@ -1,6 +1,5 @@
 """The decorator that turns a function that declares a PyMC model into a family."""
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -57,9 +56,6 @@ class Declaration:
 
     def __repr__(self) -> str:
         return f"<declared family {self.name}: call it with the known parameters>"
-
-
-declaration_of = functools.cache(Declaration)
 
 
 def family(function: Callable[..., Any]) -> Declaration:

@@ -73,7 +73,7 @@ class Graph:
         self.memory = None if self._memory is None else pt.dvector("memory")
         self.dependent = argument is not None or self._memory is not None
         self.discrete = _is_discrete(self._reward)
-        self.shapes = {name: _shape(rv) for name, rv in variables.items()}
+        self.shapes = {name: shape_of(rv) for name, rv in variables.items()}
         self.inputs = {
             name: pt.tensor(name, dtype=rv.dtype, shape=rv.type.shape)
             for name, rv in variables.items()
@@ -111,7 +111,7 @@ class Graph:
         for name in ("reward", "first"):
             if name in variables and variables[name].ndim:
                 raise ModelError(
-                    f"In {self.name}, {name!r} is a vector of shape {_shape(variables[name])}. "
+                    f"In {self.name}, {name!r} is a vector of shape {shape_of(variables[name])}. "
                     "A pull gives one number: declare a scalar reward."
                 )
 
@@ -204,7 +204,8 @@ def _is_discrete(variable: Any) -> bool:
     return kind in parts and all(map(_is_discrete, parts[kind]))
 
 
-def _shape(variable: Any) -> tuple[int, ...]:
+def shape_of(variable: Any) -> tuple[int, ...]:
+    """A variable's shape, which its type may leave open."""
     if None not in variable.type.shape:
         return variable.type.shape
     return tuple(variable.shape.eval(mode="FAST_COMPILE").tolist())

@@ -1,0 +1,38 @@
+"""The observations of one arm."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bandit_pp.compiled.structs import Floats
+
+if TYPE_CHECKING:
+    from bandit_pp.families.base import Family
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One arm's observations in their own order, each with the number of pulls that gave it."""
+
+    name: str
+    values: Floats
+    counts: Floats | None
+
+    @property
+    def size(self) -> float:
+        """The number of pulls."""
+        return len(self.values) if self.counts is None else float(self.counts.sum())
+
+    def total(self, values: Floats) -> float:
+        """Sum one number for each observation over all pulls."""
+        return float(values.sum() if self.counts is None else self.counts @ values)
+
+    def weighted(self, family: "Family") -> tuple[Floats, Floats]:
+        """The observations and their numbers of pulls, merged where their order does not matter."""
+        if family.dependent:
+            return self.values, np.ones(len(self.values))
+        import pandas as pd
+
+        places, values = pd.factorize(self.values)
+        return values, np.bincount(places, self.counts).astype(float)
