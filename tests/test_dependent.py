@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
@@ -14,6 +16,8 @@ from support import COIN, SIGMAS, F, P, agrees, model
 import bandit_pp as bp
 from bandit_pp.compiled.translate import PLAIN_MODE
 from bandit_pp.errors import InputError, ModelError, Unsupported
+from bandit_pp.families.builtin.arma_model import Stable
+from bandit_pp.families.descriptions import arm_from, family_from
 
 AR, CHAIN = F.AR1(mu=0), F.MarkovChain([0, 1])
 PAIR = COIN.restricted_to(p=[0.3, 0.7])
@@ -50,10 +54,39 @@ def test_arma_likelihood_is_that_of_statsmodels_and_of_its_pymc_model(ar, ma):
     reference = ARIMA(series, order=(len(ar), 0, len(ma)), trend="c")
     reference.ssm.tolerance = 0
     assert_allclose(arm.log_densities(series), reference.loglikeobs([2, *ar, *ma, 2.25]), rtol=1e-9)
-    declared = F.ARMA().model(p=len(ar), q=len(ma), length=6)
-    given = pm.do(declared, {name: np.array(value) for name, value in arm.values.items()})
-    joint = pm.logp(given["reward"], series[:6]).eval(mode=PLAIN_MODE)
-    assert arm.log_densities(series[:6]).sum() == pytest.approx(joint, rel=1e-10)
+    derived = arm.family.from_model().at(**arm.values)
+    assert_allclose(derived.log_densities(series), arm.log_densities(series), rtol=1e-10)
+
+
+def test_an_arma_takes_its_order_from_what_it_is_given():
+    arm = F.ARMA().at(mu=0, ar=[0.5, 0.1], sigma=1)
+    assert (F.ARMA().order, F.ARMA(ma=[]).order, arm.family.order) == ((1, 1), (1, 0), (2, 0))
+    assert repr(arm) == "ARMA().at(mu=0, ar=[0.5, 0.1], ma=[], sigma=1)"
+    assert repr(arm.family) == "ARMA(order=[2, 0])"
+    assert family_from(arm.family.describe()) == arm.family != F.ARMA()
+    assert arm_from(arm.describe()) == arm
+    assert arm.family.at(mu=0, ma=[0.3], sigma=1).family.order == (0, 1)
+    assert F.ARMA(order=(2, 1)).at(mu=0, ar=[0.5], sigma=1).values["ar"] == (0.5, 0)
+    mixed = F.ARMA(mu=0, sigma=1).restricted_to([{"ar": [0.5]}, {"ma": [0.3]}])
+    assert mixed.from_model().candidates[0] == {"ar": (0.5,), "ma": (0,)}
+    with pytest.raises(InputError, match="has the order"):
+        F.ARMA(order=(1, 0)).at(**arm.values)
+    with pytest.raises(InputError, match="Make them agree"):
+        F.ARMA(ar=[0.5], order=(2, 0))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_arma_coordinates_cover_the_stable_coefficients_with_their_jacobian(sign):
+    transform, point = Stable(4, sign), pt.dvector()
+    back = transform.backward(point)
+    outputs = [back, transform.forward(back), transform.log_jac_det(point)]
+    evaluate = pytensor.function([point], outputs, mode=PLAIN_MODE)
+    start = np.array([0.3, -1.2, 0.8, 0.5])
+    terms, again, log_jacobian = evaluate(start)
+    F.ARMA(**{"ar" if sign > 0 else "ma": terms})
+    assert_allclose(again, start)
+    slopes = [(evaluate(start + h)[0] - evaluate(start - h)[0]) / 2e-6 for h in 1e-6 * np.eye(4)]
+    assert log_jacobian == pytest.approx(np.linalg.slogdet(slopes)[1], rel=1e-7)
 
 
 def test_processes_start_from_their_stationary_law():

@@ -27,6 +27,21 @@ PAIRS = [  # A truth and a rival.
     (F.Categorical([1, 0, 0.25]), {"p": [0.2, 0.5, 0.3]}, {"p": [0.4, 0.3, 0.3]}),
     (F.AR1(), {"mu": 1, "rho": 0.6, "sigma": 2}, {"mu": 1.5, "rho": 0.4, "sigma": 2.2}),
     (CHAIN, {"transitions": ROWS}, {"transitions": [[0.6, 0.3, 0.1], *ROWS[1:]]}),
+    (
+        F.ARMA(),
+        {"mu": 1, "ar": [0.6], "ma": [0.3], "sigma": 2},
+        {"mu": 1.5, "ar": [0.4], "ma": [0.2], "sigma": 2.2},
+    ),
+    (F.Gamma(), {"alpha": 3, "beta": 2}, {"alpha": 3.5, "beta": 1.9}),
+    (F.LogNormal(), {"mu": 1, "sigma": 0.7}, {"mu": 1.2, "sigma": 0.8}),
+    (F.LogNormal(sigma=0.7), {"mu": 1}, {"mu": 1.2}),
+    (F.LogNormal(mu=1), {"sigma": 0.7}, {"sigma": 1.1}),
+    (F.NegativeBinomial(), {"mu": 3, "alpha": 0.7}, {"mu": 4.5, "alpha": 0.8}),
+    (
+        F.HurdleLogNormal(),
+        {"psi": 0.3, "mu": 3, "sigma": 1},
+        {"psi": 0.42, "mu": 3.1, "sigma": 1},
+    ),
 ]
 pairs = pytest.mark.parametrize(
     ("family", "truth", "rival"), PAIRS, ids=lambda each: getattr(each, "name", "")
@@ -35,7 +50,7 @@ INDEPENDENT = [pair for pair in PAIRS if not pair[0].dependent]
 
 
 def test_the_contract_covers_every_family():
-    assert {pair[0].name for pair in PAIRS} | {"ARMA", "Arm", "Family"} == set(F.__all__)
+    assert {pair[0].name for pair in PAIRS} | {"Arm", "Family"} == set(F.__all__)
 
 
 @pairs
@@ -104,7 +119,9 @@ def test_reference_upper_bounds():
     assert probe(COIN, [1, 1], 3.0)[0] == 1
 
 
-@pytest.mark.parametrize(("family", "truth", "rival"), INDEPENDENT)
+@pytest.mark.parametrize(
+    ("family", "truth", "rival"), [pair for pair in INDEPENDENT if pair[0].conjugate]
+)
 def test_upper_bounds_invert_the_infimum(family, truth, rival):
     rng = np.random.default_rng(0)
     for seed in range(60):

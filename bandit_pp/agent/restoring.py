@@ -5,17 +5,10 @@ from typing import Any
 
 from bandit_pp import policies
 from bandit_pp.errors import InputError, Unsupported
+from bandit_pp.execution.records import is_same
 from bandit_pp.families.descriptions import family_from
 from bandit_pp.policies import Policy
 from bandit_pp.problem import Budget, Setting
-
-
-def _without_code(description: Any) -> Any:
-    """Digests of code change with Python and PyMC, so they cannot decide whether a file opens."""
-    return json.loads(
-        json.dumps(description),
-        object_hook=lambda d: d | {k: "" for k in ("digest", "model") if isinstance(d.get(k), str)},
-    )
 
 
 def _setting(description: Any) -> Setting:
@@ -43,9 +36,7 @@ def restore(argument: str, saved: str, given: Any) -> Any:
             return (_setting if argument == "setting" else _policy)(description)
         except Unsupported as error:
             raise InputError(f"{error}. Pass it again: Agent.load(path, {argument}=...).") from None
-    if not hasattr(given, "describe") or _without_code(given.describe()) != _without_code(
-        description
-    ):
+    if not (hasattr(given, "describe") and is_same(description, given.describe(), code=False)):
         raise InputError(
             f"{argument} is {given!r}, but the agent was saved with {saved[:400]}. Pass that one."
         )

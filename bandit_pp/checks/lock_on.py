@@ -21,6 +21,7 @@ from bandit_pp.checks.verdict import (
     Verdict,
 )
 from bandit_pp.errors import InputError
+from bandit_pp.execution.records import is_same
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.finite import Finite
 from bandit_pp.problem import Bandit
@@ -103,10 +104,8 @@ def lock_on_tail(times: xr.Dataset, arm: Arm) -> Verdict:
     """
     censored = int(require(times, "censored", "bp.lock_on_times").sum())
     seen = np.ravel(require(times, "lock_on_time", "bp.lock_on_times").values)
-    if reading.recorded(times, "arm") not in (
-        {},
-        reading.plain(require_arm("arm", arm).describe()),
-    ):
+    recorded, given = reading.recorded(times, "arm"), require_arm("arm", arm).describe()
+    if recorded and not is_same(recorded, given):
         raise InputError(f"The dataset is not that of {arm}. Give the arm that was simulated.")
     n = np.unique(np.geomspace(1, max(seen.max(), 1), 12).round().astype(int))
     bounds, counts = lock_on_tail_bound(arm, n).values, (seen[:, None] >= n).sum(axis=0)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
+from bandit_pp.execution.records import is_same
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.problem.bandit import Bandit, require_bandit
@@ -19,11 +20,6 @@ from bandit_pp.theory.divergence import require_arm
 def recorded(dataset: xr.Dataset, attribute: str) -> Any:
     """One of a dataset's JSON attributes; empty if it has been dropped."""
     return json.loads(dataset.attrs.get(attribute, "{}"))
-
-
-def plain(description: Any) -> Any:
-    """A description as it would be recorded."""
-    return json.loads(json.dumps(description))
 
 
 def require_same_arms(runs: Any, bandit: Any) -> None:
@@ -43,14 +39,14 @@ def require_same_arms(runs: Any, bandit: Any) -> None:
 def require_same_problem(runs: Any, bandit: Any) -> None:
     """Raise unless a study simulated this very problem."""
     require_same_arms(runs, bandit)
-    simulated, given = recorded(runs, "problem"), plain(bandit.describe())
-    if simulated and simulated != given:
+    simulated, given = recorded(runs, "problem"), bandit.describe()
+    if simulated and not is_same(simulated, given):
         pairs = zip(
             [*simulated["arms"], simulated["budget"]],
             [*given["arms"], given["budget"]],
             strict=True,
         )
-        theirs, ours = next(pair for pair in pairs if pair[0] != pair[1])
+        theirs, ours = next(pair for pair in pairs if not is_same(*pair))
         raise InputError(
             f"The dataset comes from another problem: it has {str(theirs)[:200]} where this one "
             f"has {str(ours)[:200]}. Give the problem that was simulated."

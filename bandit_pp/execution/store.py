@@ -15,6 +15,7 @@ import xarray as xr
 
 from bandit_pp.errors import InputError
 from bandit_pp.execution.plan import Arrays, Part, Plan
+from bandit_pp.execution.records import is_same
 
 try:
     import zarr
@@ -32,6 +33,13 @@ def stored_attributes(path: str | os.PathLike[str]) -> dict[str, Any]:
         return {}
 
 
+def _agrees(stored: Any, given: Any) -> bool:
+    try:
+        return stored == given or is_same(json.loads(stored), json.loads(given))
+    except (TypeError, ValueError):  # They are no JSON.
+        return False
+
+
 class Store:
     """The store of one plan."""
 
@@ -41,7 +49,7 @@ class Store:
             self._create()
         found = stored_attributes(self.path)
         for name, value in plan.attrs.items():
-            if name != "versions" and found.get(name) != value:
+            if name != "versions" and not _agrees(found.get(name), value):
                 what = f"a study with another {name!r}" if "kind" in found else "something else"
                 raise InputError(
                     f"store is {str(path)!r}, which holds {what}. It is untouched. "

@@ -25,6 +25,7 @@ from bandit_pp.families.builtin.priors import (
     Priors,
     shape_of_prior,
 )
+from bandit_pp.families.declared.declaration import Declaration
 from bandit_pp.families.dependent import Dependent
 from bandit_pp.families.members import EPSILON, Parameters, frozen
 from bandit_pp.families.results import UNREACHABLE, Infimum
@@ -173,9 +174,9 @@ class ARMA(GaussianProcess):
     def _stated_order(self) -> dict[str, Any]:
         return {} if self.order == self._implied else {"order": self.order}
 
-    @property
-    def constants(self) -> dict[str, Any]:
-        return {"order": self.order}
+    def _model_arguments(self) -> tuple[Declaration, dict[str, Any]]:
+        declaration, arguments = super()._model_arguments()
+        return declaration, arguments | {"order": self.order}
 
     @functools.cached_property
     def _twin(self) -> Any:

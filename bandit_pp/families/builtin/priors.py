@@ -1,5 +1,6 @@
 """The priors of built-in families: PyMC distributions, held as plain data that a file can keep."""
 
+import contextlib
 import functools
 import json
 import math
@@ -57,7 +58,8 @@ def _as_plain(variable: Any) -> Plain:
     """Raises ``LookupError`` for a distribution that cannot be stored."""
     op, inputs = variable.owner.op, variable.owner.inputs
     name = getattr(op, "_print_name", [""])[0]
-    if not type(op).__module__.startswith(("pymc.", "pytensor.")) or "Custom" in type(op).__name__:
+    ours = type(op).__module__.startswith(("pymc.", "pytensor."))
+    if not ours and type(op).__name__ != "LogitNormal":  # PyMC makes that one as a CustomDist.
         raise LookupError(name)
     if type(op).__name__ == "TruncatedRV":
         whole = op.base_rv_op.make_node(*inputs[:-2]).default_output()
@@ -82,6 +84,14 @@ def _shape_of(variable: Any) -> tuple[int, ...]:
     from bandit_pp.families.declared.graph import shape_of
 
     return shape_of(variable)
+
+
+def _random_in(output: Any) -> list[Any]:
+    from pytensor.graph.traversal import ancestors
+    from pytensor.tensor.random.type import RandomType
+
+    computed = (each for each in ancestors([output]) if each.owner and hasattr(each, "dtype"))
+    return [x for x in computed if any(isinstance(y.type, RandomType) for y in x.owner.inputs)]
 
 
 def _is_stored(plain: Mapping[str, Any]) -> bool:
@@ -137,7 +147,7 @@ class Prior:
         """The log-density of a float, or of nested tuples."""
         import pymc as pm
         import pytensor
-        from pymc.logprob.utils import rvs_in_graph
+        from pymc.logprob.utils import ParameterValueError
 
         from bandit_pp.compiled.translate import PLAIN_MODE
         from bandit_pp.families.declared.graph import double_precision
@@ -146,13 +156,14 @@ class Prior:
         with double_precision():
             value = variable.type()
             total = pm.logp(variable, value, warn_rvs=False).sum()
-        if rvs_in_graph(total):
+        if _random_in(total):
             raise NotImplementedError("its own parameters are random")
         evaluate = pytensor.function([value], total, mode=PLAIN_MODE, on_unused_input="ignore")
 
         @functools.lru_cache(maxsize=4096)
         def log_density(point: Any) -> float:
-            with np.errstate(all="ignore"):
+            found = -math.inf
+            with np.errstate(all="ignore"), contextlib.suppress(ParameterValueError):
                 found = float(evaluate(np.array(point, value.dtype)))
             return found if found == found else -math.inf
 
@@ -175,14 +186,21 @@ class Domain:
 
     def probes(self, prior: Prior) -> tuple[list[Any], list[Any]]:
         """Points inside and outside, among them those on either side of the prior's constants."""
+        import pymc as pm
         from pytensor.graph.traversal import ancestors
+
+        from bandit_pp.compiled.translate import PLAIN_MODE
 
         if self.simplex:
             rng, size = np.random.default_rng(0), self.shape[-1]
             inside = rng.dirichlet(np.ones(size), (8, *self.shape[:-1]))
             corners = np.eye(size)[:20] * 0.999 + 0.001 / size
             inside = np.array([*inside, *(np.broadcast_to(c, self.shape) for c in corners)])
-            return list(map(frozen, inside)), list(map(frozen, 0.9 * inside))
+            drawn = 0.9 * inside[0]  # A Dirichlet's density ignores the sum, so use a draw.
+            with contextlib.suppress(ValueError, NotImplementedError):
+                drawn = pm.draw(prior.distribution(), random_seed=0, mode=PLAIN_MODE)
+            fits = drawn.min() >= 0 and np.allclose(drawn.sum(axis=-1), 1)
+            return list(map(frozen, inside)), [] if fits else [frozen(drawn)]
         held = (getattr(each, "data", None) for each in ancestors([prior.distribution()]))
         marks = np.concatenate([[0.0], *(x.ravel()[:20] for x in held if type(x) is np.ndarray)])
         steps = np.append(_DISTANCES, np.arange(1, 50) / 50)
@@ -213,18 +231,15 @@ def shape_of_prior(given: Any) -> tuple[int, ...]:
 
 
 def _as_prior(name: str, given: Any) -> Prior:
-    from pymc.logprob.utils import rvs_in_graph
-    from pytensor.graph.traversal import ancestors
-
     if isinstance(given, Mapping) and "distribution" in given:
         given = _build(given)
-    variables = rvs_in_graph(given) if getattr(given, "owner", None) else ()
+    variables = _random_in(given) if getattr(given, "owner", None) else ()
     if not variables:
         raise InputError(
             f"The prior of {name} is {given!r}. Give a PyMC distribution, such as "
             "pm.Gamma.dist(2, 1). To fix the value, give it as a keyword of the family."
         )
-    if any(each.name for each in ancestors([given]) if each in variables):
+    if any(each.name for each in variables):
         raise InputError(
             f"The prior of {name} uses a variable of a model. Make it with .dist() and no name, "
             "as in pm.Gamma.dist(2, 1), or declare the whole model with bp.family."
@@ -264,7 +279,7 @@ def read_prior(name: str, given: Any, domain: Domain) -> tuple[Prior, bool]:
         likeliest = spell({name: max(stray, key=log_density)})
         raise InputError(f"The prior {prior} allows {likeliest}, which cannot be. {remedy}.")
     heights: Floats = np.array(list(map(log_density, inside)))
-    if not (heights > -np.inf).any() and not domain.shape:
+    if not (heights > -np.inf).any() and (domain.simplex or not domain.shape):
         raise InputError(f"The prior {prior} allows no value of {name}. Check its parameters.")
     if prior._given is not None:  # Numbers that tell it from another prior of its kind.
         terms = np.arcsinh(heights.clip(-500, 500))

@@ -18,6 +18,7 @@ from bandit_pp.families.declared.coordinates import Coordinates, coordinates_of
 from bandit_pp.families.declared.graph import build_model
 from bandit_pp.families.declared.measure import Measure
 from bandit_pp.families.declared.program import Program
+from bandit_pp.families.declared.signature import signature
 from bandit_pp.families.members import EPSILON, Parameters, frozen, spell
 from bandit_pp.families.parametric import Parametric
 from bandit_pp.families.results import UNREACHABLE, Infimum
@@ -106,9 +107,9 @@ class Declared(Parametric):
             )
 
     def _is_vetoed(self, parameters: Parameters) -> bool:
-        if not self.program.graph.model.potentials:
-            return False
-        return not self.program.log_priors(self.program.pack(parameters))[-1] > -math.inf
+        """Whether a prior or a potential rules the member out. No transform promises otherwise."""
+        log_priors = self.program.log_priors(self.program.pack(parameters))
+        return not all(each > -math.inf for each in log_priors)
 
     def declared_mean(self, parameters: Parameters) -> float | None:
         """The model's own ``mean``, if it has one."""
@@ -131,7 +132,8 @@ class Declared(Parametric):
     def describe(self) -> dict[str, Any]:
         plain = {k: np.asarray(v).tolist() for k, v in self._constants.items() if not callable(v)}
         described = super().describe()
-        return described | {"known": plain | described["known"], "model": self.program.digest}
+        model = {"model": self.program.digest, "signature": signature(self.program)}
+        return described | {"known": plain | described["known"]} | model
 
 
 @functools.lru_cache(maxsize=256)

@@ -119,9 +119,11 @@ class Graph:
         """Whether a parameter's prior depends on other parameters."""
         return len(set(self.variables.values()) & set(ancestors([self.variables[name]]))) > 1
 
-    def cut(self, output: Any, keep: str = "") -> Any:
+    def cut(self, output: Any, keep: str = "", reward: Any = None) -> Any:
         """Copy a graph with inputs in place of the parameters, but for the one to keep."""
         swap = {rv: self.inputs[name] for name, rv in self.variables.items() if name != keep}
+        if reward is not None:
+            swap[self._reward] = reward
         if self._memory is not None:
             swap[self._memory] = self.memory
         return clone_replace([output], swap)[0]
@@ -131,8 +133,7 @@ class Graph:
         assert self._memory is not None
         given = self._has("first_memory")
         first = self.model["first_memory"] if given else pt.as_tensor(self._memory.get_value())
-        after = clone_replace([self.model["next_memory"]], {self._reward: value})[0]
-        return self.cut(first), self.cut(after)
+        return self.cut(first), self.cut(self.model["next_memory"], reward=value)
 
     def observation(self, first: bool = False) -> Any:
         """The random variable of one observation, given the parameters."""
