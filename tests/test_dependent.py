@@ -233,17 +233,42 @@ def test_a_declared_process_has_its_likelihood_and_a_bound_with_an_error():
     assert 0 < constant.standard_error < 0.01 * constant
 
 
-@pytest.mark.parametrize(
-    "policy",
-    [P.UCB1(1), P.KLUCB(), P.Thompson(), P.ForcedSampling(), P.Index(lambda mean: mean), None],
-    ids=repr,
-)
+@pytest.mark.parametrize("policy", [P.UCB1(1), P.Index(lambda mean: mean)], ids=repr)
 def test_dependence_is_ignored_only_on_request(policy):
     bandit = bp.Bandit([CHAIN.at(transitions=[[0.6, 0.4], [q, 1 - q]]) for q in (0.1, 0.6)])
     with pytest.raises(Unsupported, match="assume="):
         bp.simulate(bandit, policy)
     pulls = bp.simulate(bandit, P.KLUCB(assume=COIN), runs=20, seed=1)["pulls"][0, :, -1]
     assert (pulls.argmax("arm") == 0).all()
+
+
+def two_chains(reward):
+    family = F.MarkovChain([0, 1], reward=reward)
+    return [family.at(transitions=[[0.6, 0.4], [q, 1 - q]]) for q in (0.6, 0.1)]
+
+
+def two_gaussians(family, **dynamics):
+    if family.reward == "observation":
+        return [family.at(mu=mu, sigma=1, **dynamics) for mu in (0, 2)]
+    return [family.at(sigma=sigma, **dynamics) for sigma in (2, 1)]
+
+
+@pytest.mark.parametrize(
+    "arms",
+    [
+        two_chains("observation"),
+        two_chains("prediction_error"),
+        two_gaussians(F.AR1(), rho=0.5),
+        two_gaussians(F.AR1(mu=0, reward="prediction_error"), rho=0.5),
+        two_gaussians(F.ARMA(), ar=[0.5], ma=[0.3]),
+        two_gaussians(F.ARMA(mu=0, reward="prediction_error"), ma=[0.3]),
+    ],
+    ids=lambda arms: repr(arms[0].family),
+)
+def test_processes_with_continuous_parameters_are_played(arms):
+    assert arms[0].family.from_model().mean(arms[0].values) == pytest.approx(arms[0].mean)
+    runs = bp.simulate(bp.Bandit(arms), [P.LeanUCB(), P.Thompson()], horizon=1000, runs=5, seed=1)
+    assert (runs["pulls"].values[:, :, -1, 0] < 250).all()
 
 
 def test_a_process_that_has_not_settled_gives_no_rates():

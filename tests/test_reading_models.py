@@ -14,7 +14,7 @@ from support import COIN, ROOT, SIGMAS, F, P
 import bandit_pp as bp
 from bandit_pp.checks.reading import require_same_problem
 from bandit_pp.compiled.translate import PLAIN_MODE
-from bandit_pp.errors import InputError
+from bandit_pp.errors import InputError, ModelError
 
 
 def coin_within(*intervals):
@@ -131,7 +131,7 @@ CENSORED = {  # PyMC's law at a scale, SciPy's, the limit, and the rivals' scale
         [0.3],
     ),
     "Logistic": (lambda s: pm.Logistic.dist(0, s), lambda s: stats.logistic(0, s), 12, [0.01]),
-    "Laplace": (lambda s: pm.Laplace.dist(0, s), lambda s: stats.laplace(0, s), 12, [0.2]),
+    "Laplace": (lambda s: pm.Laplace.dist(0, s), lambda s: stats.gennorm(1, 0, s), 12, [0.2, 0.01]),
     "Gumbel": (lambda s: pm.Gumbel.dist(s, 0.5), lambda s: stats.gumbel_r(s, 0.5), 12, [-500]),
     "StudentT": (lambda s: pm.StudentT.dist(30, mu=s), lambda s: stats.t(30, s), 12, [-50]),
     "Poisson": (pm.Poisson.dist, stats.poisson, 15, [0.1, 1e-25]),
@@ -164,6 +164,15 @@ def test_a_censored_tail_gives_no_false_infinity(name):
         expected = below + math.exp(tails[0]) * (tails[0] - tails[1])
         found = censored().kl({"s": 10.0}, {"s": scale})
         assert found == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_tail_that_underflows_is_refused():
+    @bp.family
+    def censored():
+        pm.Censored("reward", pm.StudentT.dist(500, mu=pm.Flat("mu")), None, 12)
+
+    with pytest.raises(ModelError, match="loses its digits in a tail"):
+        bp.kl(censored.at(mu=11), censored.at(mu=-200))
 
 
 def lifetime(prior=3, limit=None, reward=pm.Weibull):

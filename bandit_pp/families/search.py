@@ -24,6 +24,7 @@ Found = tuple[float, Floats]  # A divergence, and the point that has it.
 _value = operator.itemgetter(0)
 _DISTANCES = np.append([4.0, 8, 16, 24, 32], 64 * 16.0 ** np.arange(10))
 _LENGTHS = np.cumprod([1.0] + [2.0] * 7 + [8.0] * 15)
+_PAST_GAP = np.geomspace(1.05, 100, 94)  # Steps of 5%: a narrower piece of the family is missed.
 
 
 class _Landscape:
@@ -119,7 +120,24 @@ class _Landscape:
                     and self.kl(point) > 30 * least
                 ):
                     break
-        return None
+        return None if above or limit == math.inf else self._past_gap(base, direction, limit)
+
+    def _past_gap(self, base: Floats, direction: Floats, low: float) -> Floats | None:
+        """The first point above the threshold where the family resumes, after it left off."""
+        if self.closest[0] < math.inf:  # Points past a gap are seldom closer, and slow to find.
+            return None
+
+        def is_high(length: float) -> bool:
+            point = base + length * direction
+            return self.reaches(point, self.excess(point))
+
+        high = next(filter(is_high, low * _PAST_GAP), None)
+        if high is None:
+            return None
+        for _ in range(45):
+            middle = (low + high) / 2
+            low, high = (low, middle) if is_high(middle) else (middle, high)
+        return base + high * direction
 
     def project(self, point: Floats) -> Found:
         """The divergence where the ray through a point meets the threshold, and that place."""

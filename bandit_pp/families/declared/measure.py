@@ -144,6 +144,15 @@ class Measure:
             ratios[np.where(ours, ~theirs, other.discrete)] = -np.inf
         return rule, np.where(np.isnan(ratios), 0.0, ratios)
 
+    def _has_lost_tail(self, empty: Floats) -> bool:
+        """Whether, of these points of no mass, one is a censoring limit whose tail underflowed."""
+        if self.discrete or not len(empty) or not self.program.graph.is_censored:
+            return False
+        limits = np.intersect1d(empty, self.program.marks(self.row)[1])
+        beside = np.concatenate([limits * (1 - 1e-12), limits * (1 + 1e-12), limits + 1e-280])
+        heights = self.log_density(beside)
+        return bool(((heights > -np.inf) & (heights < -30)).any())
+
     def kl(self, other: "Measure") -> float:
         """The divergence to another law."""
         # Mass too thin for any node still makes the divergence infinite where the other has none.
@@ -155,6 +164,8 @@ class Measure:
         if (thin & (abs(edges) > 1e-200)).any() or rule.unbounded:
             return math.inf
         if not abs(rule.mass - 1) < MASS_TOLERANCE:
+            return math.nan
+        if other._has_lost_tail(rule.nodes[missing]):
             return math.nan
         if rule.weights[missing].sum() > (0 if self.discrete or rule.atoms else 1e-12):
             return math.inf

@@ -70,7 +70,8 @@ def signature(program: Program) -> tuple[float, ...]:
     tape, past = program.tape, ", ".join(["previous", *(each.name for each in program.memory)])
     stated = [each for each in (program.stated_mean, program.prediction) if each is not None]
     step = tape.function(f"row, x, {past}", [*program.densities, *stated, *program.next_memory])
-    size, numbers = len(program.densities) + len(stated), []
+    size = len(program.densities) + len(stated)
+    numbers: list[float] = []
     for shift in (0.0, 0.07, -0.19):
         row = _member(program, shift)
         typical = np.nan_to_num(_centre(program, program.graph.observation(), row))
