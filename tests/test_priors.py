@@ -1,5 +1,6 @@
 """A prior on a built-in family is honoured by policies, fits, bounds and stored files."""
 
+import argparse
 import json
 import math
 import pickle
@@ -16,6 +17,7 @@ from support import COIN, FALSE_ALARM, F, P
 from test_families import probe
 
 import bandit_pp as bp
+from bandit_pp.cli.sources import _family
 from bandit_pp.compiled.translate import PLAIN_MODE
 from bandit_pp.errors import InputError
 from bandit_pp.families.descriptions import family_from
@@ -237,3 +239,17 @@ bp.kl_inf(F.ARMA().at(mu=0, ar=[0.5], sigma=1), 1)
 assert "pytensor" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "known", "family"),
+    [
+        ("negative-binomial", None, F.NegativeBinomial()),
+        ("Negative_Binomial", ["alpha=2"], F.NegativeBinomial(alpha=2)),
+        ("HurdleLogNormal", None, F.HurdleLogNormal()),
+        ("arma", ["order=2,0"], F.ARMA(order=(2, 0))),
+        ("ARMA", ["ar=0.5"], F.ARMA(ar=[0.5])),
+    ],
+)
+def test_the_command_line_offers_every_family(name, known, family):
+    assert _family(argparse.Namespace(family=name, known=known), pd.Series([2])) == family

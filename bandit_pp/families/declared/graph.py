@@ -72,7 +72,7 @@ class Graph:
         self._memory = self.model.named_vars.get("memory") if self._has("next_memory") else None
         self.memory = None if self._memory is None else pt.dvector("memory")
         self.dependent = argument is not None or self._memory is not None
-        self.discrete = _is_discrete(self._reward)
+        self.discrete = _is_discrete(self._reward, {})
         self.shapes = {name: shape_of(rv) for name, rv in variables.items()}
         self.inputs = {
             name: pt.tensor(name, dtype=rv.dtype, shape=rv.type.shape)
@@ -181,12 +181,17 @@ class Graph:
         return self.model.rvs_to_transforms[variable], self.cut(variable, name).owner.inputs
 
 
-def _is_discrete(variable: Any) -> bool:
-    """Whether a variable takes whole values. Rounded, censored and mixed ones keep a float type."""
+def _is_discrete(variable: Any, outer: Mapping[Any, bool]) -> bool:
+    """Whether a variable takes whole values. Rounded, censored and mixed ones keep a float type.
+
+    Inside a custom distribution, ``outer`` has the answer for each of its inputs.
+    """
+    if not hasattr(variable, "dtype"):  # A random generator, or an absent size.
+        return False
     if isinstance(variable, Constant):
         return bool((variable.data == np.rint(variable.data)).all())
     if variable.owner is None:
-        return "float" not in variable.dtype
+        return outer.get(variable, "float" not in variable.dtype)
     op, inputs = variable.owner.op, variable.owner.inputs
     kind = type(getattr(op, "scalar_op", op)).__name__
     if hasattr(op, "base_rv_op"):
@@ -194,15 +199,15 @@ def _is_discrete(variable: Any) -> bool:
     if "float" not in variable.dtype or kind in _ROUNDINGS:
         return True
     if isinstance(op, OpFromGraph) and kind.startswith("Custom"):
-        inner = op.inner_outputs[variable.index]
-        return _is_discrete(
-            clone_replace([inner], dict(zip(op.inner_inputs, inputs, strict=True)))[0]
-        )
+        given = {
+            old: _is_discrete(new, outer) for old, new in zip(op.inner_inputs, inputs, strict=True)
+        }
+        return _is_discrete(op.inner_outputs[variable.index], given)
     parts = {"CensoredRV": inputs[:1], "MixtureRV": inputs[2:], "_HurdleRV": inputs[2:]}
     parts |= dict.fromkeys(_KEEPING_WHOLE, inputs) | dict.fromkeys(
         ("Alloc", "SpecifyShape"), inputs[:1]
     )
-    return kind in parts and all(map(_is_discrete, parts[kind]))
+    return kind in parts and all(_is_discrete(each, outer) for each in parts[kind])
 
 
 def shape_of(variable: Any) -> tuple[int, ...]:
