@@ -103,6 +103,11 @@ def inline(function: F) -> F:
     return _build(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
+def in_python(function: F) -> F:
+    """The plain function behind a compiled one."""
+    return function.py_func  # type: ignore[attr-defined]
+
+
 def viewing(function: F) -> F:
     """Compile a small helper that returns a view. numba allows that only where it may allocate."""
     return _build(function, _nrt=True, forceinline=True, no_cpython_wrapper=True)

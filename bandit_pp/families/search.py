@@ -14,7 +14,8 @@ import numpy as np
 from scipy.optimize import brentq, minimize
 
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.families.base import Arm, Family
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.base import Family
 from bandit_pp.families.members import Parameters
 from bandit_pp.families.results import Infimum
 
@@ -23,6 +24,7 @@ Found = tuple[float, Floats]  # A divergence, and the point that has it.
 _value = operator.itemgetter(0)
 _DISTANCES = np.append([4.0, 8, 16, 24, 32], 64 * 16.0 ** np.arange(10))
 _LENGTHS = np.cumprod([1.0] + [2.0] * 7 + [8.0] * 15)
+_PAST_GAP = np.geomspace(1.05, 100, 94)  # Steps of 5%: a narrower piece of the family is missed.
 
 
 class _Landscape:
@@ -36,7 +38,9 @@ class _Landscape:
         rival: Callable[[Floats], Parameters],
         gap: float,
         slack: float,
+        allows: Callable[[Parameters], bool],
     ) -> None:
+        self.allows = allows
         self.family, self.truth, self.origin, self.rival = family, truth, origin, rival
         self.mean, self.gap, self.slack = family.mean(truth), gap, slack
         self.axes, self.scales = np.eye(len(origin)), np.ones(len(origin))
@@ -48,14 +52,15 @@ class _Landscape:
         return self.rival(self.origin + self.scales * point)
 
     def kl(self, point: Floats) -> float:
-        value = self.family.kl(self.truth, self.member(point))
+        member = self.member(point)
+        value = self.family.kl(self.truth, member) if self.allows(member) else math.inf
         return value if value == value else math.inf
 
     def excess(self, point: Floats) -> float:
         """How far the mean is above the threshold; NaN outside the family."""
-        value = float(
-            np.clip(self.family.mean(self.member(point)) - self.mean - self.gap, -1e300, 1e300)
-        )
+        member = self.member(point)
+        mean = self.family.mean(member) if self.allows(member) else math.nan
+        value = float(np.clip(mean - self.mean - self.gap, -1e300, 1e300))
         if value > self.highest[0]:
             self.highest = value, point.copy()
         return value
@@ -115,7 +120,24 @@ class _Landscape:
                     and self.kl(point) > 30 * least
                 ):
                     break
-        return None
+        return None if above or limit == math.inf else self._past_gap(base, direction, limit)
+
+    def _past_gap(self, base: Floats, direction: Floats, low: float) -> Floats | None:
+        """The first point above the threshold where the family resumes, after it left off."""
+        if self.closest[0] < math.inf:  # Points past a gap are seldom closer, and slow to find.
+            return None
+
+        def is_high(length: float) -> bool:
+            point = base + length * direction
+            return self.reaches(point, self.excess(point))
+
+        high = next(filter(is_high, low * _PAST_GAP), None)
+        if high is None:
+            return None
+        for _ in range(45):
+            middle = (low + high) / 2
+            low, high = (low, middle) if is_high(middle) else (middle, high)
+        return base + high * direction
 
     def project(self, point: Floats) -> Found:
         """The divergence where the ray through a point meets the threshold, and that place."""
@@ -248,11 +270,12 @@ def search(
     gap: float,
     slack: float,
     gradients: Gradients | None = None,
+    allows: Callable[[Parameters], bool] = lambda member: True,
 ) -> Infimum:
     """Search the members ``rival(point)``, of which the truth is the one at ``origin``."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
-        land = _Landscape(family, truth, origin, rival, gap, slack)
+        land = _Landscape(family, truth, origin, rival, gap, slack, allows)
         directions = [*land.axes, *-land.axes]
         if gap == 0 and any(
             land.reaches(d, land.excess(d)) and land.kl(d) < math.inf for d in directions

@@ -1,6 +1,7 @@
 """What has been learnt about one arm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Belief(Struct):
     failure: int  # Why it raised an error, as a key of ``learner.FAILURES``.
     shape: float  # A constant of the family, such as a known sigma.
     table: Vector  # More constants.
+    prior: Vector  # The parameters of a conjugate prior.
     memory: Vector  # Zero at the start of a run.
 
     reset: Callable[[], None]
@@ -36,6 +38,14 @@ class Belief(Struct):
     upper: Callable[[float], float]  # The largest mean within this log-likelihood of the best.
     divergence: Callable[[float], float]  # The log-likelihood given up to reach this mean.
     draw: Callable[[Stream], float]  # A mean from the posterior.
+
+
+def make_belief(
+    kind: Any, needs: Collection[str], methods: Mapping[str, Any], **fields: Any
+) -> Any:
+    """Build a belief, compiling only the methods that the policy needs."""
+    defaults = {"first_pulls": 1}
+    return kind(**defaults | fields | {name: methods[name] for name in needs if name in methods})
 
 
 @inline

@@ -1,13 +1,13 @@
 """The decorator that turns a function that declares a PyMC model into a family."""
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from bandit_pp.compiled.fingerprints import fingerprint
 from bandit_pp.errors import InputError, ModelError
-from bandit_pp.families.base import Arm, Family
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.base import Family
 
 if TYPE_CHECKING:
     from bandit_pp.families.declared.program import Program
@@ -56,9 +56,6 @@ class Declaration:
 
     def __repr__(self) -> str:
         return f"<declared family {self.name}: call it with the known parameters>"
-
-
-declaration_of = functools.cache(Declaration)
 
 
 def family(function: Callable[..., Any]) -> Declaration:

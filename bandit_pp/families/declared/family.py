@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,23 +16,28 @@ from bandit_pp.errors import InputError, ModelError, Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.families.declared import tabulation
 from bandit_pp.families.declared.coordinates import Coordinates, coordinates_of
-from bandit_pp.families.declared.declaration import Declaration
 from bandit_pp.families.declared.formulas import next_mean
+from bandit_pp.families.declared.graph import build_model
 from bandit_pp.families.declared.likelihood import LikelihoodCode, likelihood_code
 from bandit_pp.families.declared.measure import Measure
 from bandit_pp.families.declared.program import Program
+from bandit_pp.families.declared.signature import signature
 from bandit_pp.families.members import EPSILON, Parameters, frozen, spell
+from bandit_pp.families.parametric import Parametric
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.families.search import search
 from bandit_pp.learners.general.belief import General
 
+if TYPE_CHECKING:
+    from bandit_pp.families.declared.declaration import Declaration
+
 _GENERATED = ("program", "mean_formula")
 
 
-class Declared(Family):
+class Declared(Parametric):
     """What independent and dependent declared families share."""
 
-    def __init__(self, declaration: Declaration, constants: dict[str, Any], **known: Any) -> None:
+    def __init__(self, declaration: "Declaration", constants: dict[str, Any], **known: Any) -> None:
         self.declaration, self._constants = declaration, constants
         self.parameters = tuple(self.program.graph.inputs)
         for name in known.keys() - {*self.parameters, *["reward"] * self.dependent}:
@@ -67,6 +72,9 @@ class Declared(Family):
                     "candidates with .restricted_to(...)"
                 )
         return coordinates_of(self.program, self.unknown)
+
+    def model(self, **arguments: Any) -> Any:
+        return build_model(self.declare, self.constants | arguments)
 
     @functools.cached_property
     def mean_formula(self) -> Any:
@@ -117,9 +125,9 @@ class Declared(Family):
             )
 
     def _is_vetoed(self, parameters: Parameters) -> bool:
-        if not self.program.graph.model.potentials:
-            return False
-        return not self.program.log_priors(self.program.pack(parameters))[-1] > -math.inf
+        """Whether a prior or a potential rules the member out. No transform promises otherwise."""
+        log_priors = self.program.log_priors(self.program.pack(parameters))
+        return not all(each > -math.inf for each in log_priors)
 
     def declared_mean(self, parameters: Parameters) -> float | None:
         """The model's own ``mean``, if it has one."""
@@ -142,7 +150,8 @@ class Declared(Family):
     def describe(self) -> dict[str, Any]:
         plain = {k: np.asarray(v).tolist() for k, v in self._constants.items() if not callable(v)}
         described = super().describe()
-        return described | {"known": plain | described["known"], "model": self.program.digest}
+        model = {"model": self.program.digest, "signature": signature(self.program)}
+        return described | {"known": plain | described["known"]} | model
 
 
 @functools.lru_cache(maxsize=256)

@@ -72,8 +72,8 @@ class Graph:
         self._memory = self.model.named_vars.get("memory") if self._has("next_memory") else None
         self.memory = None if self._memory is None else pt.dvector("memory")
         self.dependent = argument is not None or self._memory is not None
-        self.discrete = _is_discrete(self._reward)
-        self.shapes = {name: _shape(rv) for name, rv in variables.items()}
+        self.discrete = _is_discrete(self._reward, {})
+        self.shapes = {name: shape_of(rv) for name, rv in variables.items()}
         self.inputs = {
             name: pt.tensor(name, dtype=rv.dtype, shape=rv.type.shape)
             for name, rv in variables.items()
@@ -111,7 +111,7 @@ class Graph:
         for name in ("reward", "first"):
             if name in variables and variables[name].ndim:
                 raise ModelError(
-                    f"In {self.name}, {name!r} is a vector of shape {_shape(variables[name])}. "
+                    f"In {self.name}, {name!r} is a vector of shape {shape_of(variables[name])}. "
                     "A pull gives one number: declare a scalar reward."
                 )
 
@@ -119,9 +119,11 @@ class Graph:
         """Whether a parameter's prior depends on other parameters."""
         return len(set(self.variables.values()) & set(ancestors([self.variables[name]]))) > 1
 
-    def cut(self, output: Any, keep: str = "") -> Any:
+    def cut(self, output: Any, keep: str = "", reward: Any = None) -> Any:
         """Copy a graph with inputs in place of the parameters, but for the one to keep."""
         swap = {rv: self.inputs[name] for name, rv in self.variables.items() if name != keep}
+        if reward is not None:
+            swap[self._reward] = reward
         if self._memory is not None:
             swap[self._memory] = self.memory
         return clone_replace([output], swap)[0]
@@ -131,8 +133,7 @@ class Graph:
         assert self._memory is not None
         given = self._has("first_memory")
         first = self.model["first_memory"] if given else pt.as_tensor(self._memory.get_value())
-        after = clone_replace([self.model["next_memory"]], {self._reward: value})[0]
-        return self.cut(first), self.cut(after)
+        return self.cut(first), self.cut(self.model["next_memory"], reward=value)
 
     def observation(self, first: bool = False) -> Any:
         """The random variable of one observation, given the parameters."""
@@ -180,12 +181,17 @@ class Graph:
         return self.model.rvs_to_transforms[variable], self.cut(variable, name).owner.inputs
 
 
-def _is_discrete(variable: Any) -> bool:
-    """Whether a variable takes whole values. Rounded, censored and mixed ones keep a float type."""
+def _is_discrete(variable: Any, outer: Mapping[Any, bool]) -> bool:
+    """Whether a variable takes whole values. Rounded, censored and mixed ones keep a float type.
+
+    Inside a custom distribution, ``outer`` has the answer for each of its inputs.
+    """
+    if not hasattr(variable, "dtype"):  # A random generator, or an absent size.
+        return False
     if isinstance(variable, Constant):
         return bool((variable.data == np.rint(variable.data)).all())
     if variable.owner is None:
-        return "float" not in variable.dtype
+        return outer.get(variable, "float" not in variable.dtype)
     op, inputs = variable.owner.op, variable.owner.inputs
     kind = type(getattr(op, "scalar_op", op)).__name__
     if hasattr(op, "base_rv_op"):
@@ -193,18 +199,19 @@ def _is_discrete(variable: Any) -> bool:
     if "float" not in variable.dtype or kind in _ROUNDINGS:
         return True
     if isinstance(op, OpFromGraph) and kind.startswith("Custom"):
-        inner = op.inner_outputs[variable.index]
-        return _is_discrete(
-            clone_replace([inner], dict(zip(op.inner_inputs, inputs, strict=True)))[0]
-        )
+        given = {
+            old: _is_discrete(new, outer) for old, new in zip(op.inner_inputs, inputs, strict=True)
+        }
+        return _is_discrete(op.inner_outputs[variable.index], given)
     parts = {"CensoredRV": inputs[:1], "MixtureRV": inputs[2:], "_HurdleRV": inputs[2:]}
     parts |= dict.fromkeys(_KEEPING_WHOLE, inputs) | dict.fromkeys(
         ("Alloc", "SpecifyShape"), inputs[:1]
     )
-    return kind in parts and all(map(_is_discrete, parts[kind]))
+    return kind in parts and all(_is_discrete(each, outer) for each in parts[kind])
 
 
-def _shape(variable: Any) -> tuple[int, ...]:
+def shape_of(variable: Any) -> tuple[int, ...]:
+    """A variable's shape, which its type may leave open."""
     if None not in variable.type.shape:
         return variable.type.shape
     return tuple(variable.shape.eval(mode="FAST_COMPILE").tolist())
