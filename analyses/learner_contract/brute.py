@@ -100,13 +100,15 @@ class BruteForce:
     def _polish(self, points, values, function):
         """Search ever finer grids around the best point, which may wander along a ridge."""
         top, best, width = values.max(), points[values.argmax()], 2 * self.steps
+        if len(inside := points[values > -np.inf]) < len(points) / 4:
+            width = width + np.ptp(inside, axis=0) / 2
         count = {1: 41, 2: 21, 3: 9, 4: 7}[len(best)]
         for turn in range(45):
             points = self._grid(np.stack([best - width, best + width], 1), count)[0]
             values = function(points)
             if values.max() > top:
                 top, best = values.max(), points[values.argmax()]
-            width = width * (0.95 if turn < 20 else 0.6)
+            width = width * (0.88 if turn < 30 else 0.6)
         return top, best
 
     def extreme(self, depth, sign=1):

@@ -84,6 +84,7 @@ def faults(case, series):
             brute.extreme(depth + DEPTH_TOLERANCE),
         )
         high = np.inf if brute.held_back > 1e-3 * scale else high + brute.held_back
+        low, high = min(low, 1e90), high if high < 1e90 else np.inf
         slack = MEAN_TOLERANCE * abs(low - centre) + 1e-5 * scale
         return low - slack, high + slack
 

@@ -38,6 +38,11 @@ def _complement(tape: Tape, value: Any) -> Any:
         return tape.apply(_COMPLEMENTS[kind], *value.args)
     if kind == "Sigmoid":
         return tape.apply(ps.sigmoid, tape.apply(ps.neg, *value.args))
+    if kind == "TrueDiv" and kind_of(value.args[1]) == "Add":
+        part, whole = value.args
+        for one, other in (whole.args, whole.args[::-1]):
+            if one is part:
+                return tape.apply(ps.true_div, other, whole)
     if kind == "BetaInc":
         a, b, x = value.args
         return tape.apply(ps.betainc, b, a, tape.apply(ps.sub, 1.0, x))

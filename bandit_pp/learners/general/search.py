@@ -18,6 +18,7 @@ from bandit_pp.learners.general.likelihood import LARGEST, Data
 LIKELIHOOD, POSTERIOR, PROFILE = range(3)
 _STEP = 0.05  # Of the differences, in the frame's units.
 _LONGEST = 1e30
+_PLATEAU = 3e-4  # A smaller loss is none.
 _GAIN = 1e-5  # A smaller one ends a search.
 
 
@@ -203,12 +204,27 @@ def _line_search(search: Search, point: Vector, value: float, expected: float) -
 
 
 @internal
+def _run_uphill(
+    search: Search, point: Vector, value: float, direction: Vector, side: float
+) -> None:
+    """Where the objective bends upwards, as off a plateau, go on for as long as it rises."""
+    length = 1.5 * _STEP * side
+    for _ in range(60):
+        before, value = value, along(search, point, length, direction)
+        if not value > before:
+            return
+        length *= 1.5
+
+
+@internal
 def _newton(search: Search, point: Vector, frame: Matrix, value: float) -> bool:
     """Climb from a point. Returns whether it ended on a smooth peak or a plateau."""
     for _ in range(60):
         trouble = 0
         for i in range(len(frame)):
             trouble |= _differences(search, point, value, frame[i], i)
+            if not trouble & 1 and search.curvature[i, i] < -1e-3:
+                _run_uphill(search, point, value, frame[i], np.sign(search.gradient[i]) or 1.0)
         expected = gain = 0.0
         if not trouble & 1:
             for i in range(len(frame)):
@@ -292,28 +308,39 @@ def _leave_plateau(search: Search, point: Vector, frame: Matrix) -> None:
     An estimate on a boundary lies on an endless plateau. Only from its edge can the next search
     see that the peak has come inside.
     """
-    start, size, floor = search.data.likelihood.start, len(point), search.highest - 2.0 * _GAIN
+    start, size, floor = search.data.likelihood.start, len(point), search.highest - _PLATEAU
     for axis in range(size + (size > 1)):
         for k in range(size):
             search.ahead[k] = point[k] - start[k] if axis in (k, size) else 0.0
-        distance = extent(search.ahead)
-        free, costly, kept = distance, 0.0, min(0.9 * distance, distance - 4.0)
-        while kept > 2.0 and free - costly > max(1.0, 1e-3 * costly):
+        free = kept = distance = extent(search.ahead)
+        while kept > 8.0:
+            kept = min(0.6 * kept, 8.0 * np.sqrt(kept))
             for k in range(size):
                 moved = start[k] + search.ahead[k] * (kept / distance)
                 search.trial[k] = moved if search.ahead[k] else point[k]
-            if search.objective(search.trial) >= floor:
-                free = kept
-            elif free == distance:
+            value = search.objective(search.trial)
+            free = kept if value >= floor else free
+            if value < floor - 5.0:
                 break
-            else:
-                costly = kept
-            kept = np.sqrt(free * max(costly, 2.0)) + 1e-9 if free > 3.0 else 0.0
         for k in range(size if free < distance else 0):
             if search.ahead[k]:
                 point[k] = start[k] + search.ahead[k] * (free / distance)
                 for i in range(size):
                     frame[i, k] = frame[k, i] = 1.0 if i == k else 0.0
+
+
+@internal
+def _climb(search: Search, point: Vector, frame: Matrix, value: float) -> None:
+    smooth = _newton(search, point, frame, value)
+    if smooth and not (search.data.likelihood.irregular and len(point) > 1):
+        return
+    for restart in range(8):
+        value = search.highest
+        copy(search.best, point)
+        _nelder_mead(search, point, value, frame, -0.2 if restart % 2 else 0.2)
+        if search.highest - value < (1e-2 if len(point) == 1 else 30.0 * _GAIN):
+            break
+    copy(search.best, point)
 
 
 @internal
@@ -323,17 +350,14 @@ def _maximise(search: Search, point: Vector, frame: Matrix) -> float:
     value = search.objective(point)
     if value == -np.inf:
         return value
-    smooth = _newton(search, point, frame, value)
-    if not smooth or (search.data.likelihood.irregular and len(point) > 1):
-        for restart in range(8):
-            value = search.highest
-            copy(search.best, point)
-            _nelder_mead(search, point, value, frame, -0.2 if restart % 2 else 0.2)
-            if search.highest - value < (1e-2 if len(point) == 1 else 30.0 * _GAIN):
-                break
+    for _ in range(4):
+        _climb(search, point, frame, value)
+        value = search.highest
+        _leave_plateau(search, point, frame)
+        if search.highest < value + _PLATEAU:
+            break
         copy(search.best, point)
-    value = search.highest
-    _leave_plateau(search, point, frame)
+        value = search.highest
     return value
 
 
