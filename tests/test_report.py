@@ -114,8 +114,8 @@ def test_a_report_from_a_log(tmp_path, capsys):
 
 def test_a_problem_that_no_policy_can_play_still_gets_its_bound(tmp_path, capsys):
     source = (
-        "import bandit_pp as bp\nbandit = bp.Bandit([bp.families.AR1().at(mu=m, "
-        "rho=0.5, sigma=1) for m in (0, 1)])"
+        "import bandit_pp as bp\nbandit = bp.Bandit([bp.families.ARMA(ar=[0.1] * 9).at(mu=m, "
+        "sigma=1) for m in (0, 1)])"
     )
     (tmp_path / "m.py").write_text(source)
     assert main(["report", "m.py"]) == 0

@@ -124,8 +124,8 @@ class _Landscape:
 
     def _past_gap(self, base: Floats, direction: Floats, low: float) -> Floats | None:
         """The first point above the threshold where the family resumes, after it left off."""
-        if self.closest[0] < math.inf:  # Points past a gap are seldom closer, and slow to find.
-            return None
+        if self.closest[0] < math.inf or base.any() or np.count_nonzero(direction) > 1:
+            return None  # The scan is slow, so it is a last resort, along the axes only.
 
         def is_high(length: float) -> bool:
             point = base + length * direction

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,10 @@ from bandit_pp.families.members import EPSILON, Parameters, frozen
 from bandit_pp.families.results import UNREACHABLE, Draws, Infimum
 from bandit_pp.families.samples import Sample
 from bandit_pp.families.stationary import eliminate_states, stationary_law
+from bandit_pp.learners.belief import Belief
 
 MOST_SEARCHED_STATES = 5
+MOST_LEARNT_STATES = 6  # That is 30 free parameters.
 
 # A row is the number of states k, their sorted values, the prediction from each, and then, for
 # the stationary start and for each state, k cumulative probabilities and k log-probabilities.
@@ -220,6 +222,15 @@ class MarkovChain(Listed, Dependent, Accelerated):  # type: ignore[misc]
         up, down = speed * per_speed
         closest = np.array([[1 - up, up], [down, 1 - down]])[np.ix_(self.order, self.order)]
         return {**parameters, "transitions": frozen(closest)}
+
+    def learner(self, needs: Collection[str]) -> Belief:
+        if len(self.levels) > MOST_LEARNT_STATES:
+            raise Unsupported(
+                f"free transitions are learnt up to {MOST_LEARNT_STATES} states, and this chain "
+                f"has {len(self.levels)}. List its candidates with .restricted_to(...), or ignore "
+                "the dependence, as in KLUCB(assume=bp.families.Normal())"
+            )
+        return super().learner(needs)
 
     def _draw_posterior(self, sample: Sample, size: int, rng: Generator) -> Draws:
         """Dirichlet rows, resampled by the stationary chance of the first observation."""
