@@ -29,9 +29,9 @@ _CHAINS = 4
 def _posterior(family: Family, sample: Sample, size: int, rng: Generator) -> Posterior:
     if (exact := family.exact_posterior(sample, size, rng)) is not None:
         return exact
-    from bandit_pp.inference.sampler import sample_posterior
+    from bandit_pp.inference.pooled import sample_posterior
 
-    return Posterior.of(*sample_posterior(family.from_model(), sample, size, rng))  # type: ignore[arg-type]
+    return sample_posterior(family.from_model(), sample, size, rng)  # type: ignore[arg-type]
 
 
 def _order(names: list[str], budget: Any) -> list[str]:
@@ -166,8 +166,8 @@ def fit(
     """Fit a family to each arm of a log, and find the posterior of the best mix and of M.
 
     The prior is that of the family's PyMC model. Built-in families and finite candidates have
-    exact posteriors. A declared family is sampled by PyMC, and a sample that fails its diagnostics
-    is refused.
+    exact posteriors. Any other is sampled by the learner that policies use, or failing that by
+    PyMC, and a sample that fails its diagnostics is refused.
 
     Parameters
     ----------

@@ -51,7 +51,6 @@ class Coordinates:
         self.size = len(forward)
         jacobians = [program.translate(each, self._terms).item() for each in self._jacobians]
         self.prior = sum(jacobians, program.prior)
-        self.log_prior = tape.function("row, u", [self.prior])
         self._forward = tape.function("row", forward)
         self._place = tape.define("row, u", [*self.backward, "return row"])
         self._typical = tape.define("row", [*typical, "return row"])
@@ -73,6 +72,13 @@ class Coordinates:
     def member(self, known: Parameters, point: Floats) -> Parameters:
         """The member at the given coordinates."""
         return {**known, **self._program.unpack(self._place(self._program.pack(known), point))}
+
+    def members(self, known: Parameters, points: Floats) -> dict[str, Floats]:
+        """The unknown parameters at many points, as a batch."""
+        program, row = self._program, self._program.pack(known)
+        rows = np.array([self._place(row, point)[: program.size].copy() for point in points])
+        shapes, places = program.graph.shapes, program.places
+        return {k: rows[:, places[k]].reshape(len(rows), *shapes[k]) for k in self.unknown}
 
     def _substitute(self, output: Any) -> Any:
         """Write a graph of the parameters as a graph of the coordinates."""

@@ -17,19 +17,6 @@ def log_densities(family: Any, parameters: Parameters, points: Floats) -> Floats
     return out
 
 
-def support_moves(family: Any, *members: Parameters) -> bool:
-    """Whether an edge of the support, or another jump in the density, differs between members."""
-
-    def jumps(each: Parameters) -> set[float]:
-        edges = np.array(family.program.edges(family.program.pack(each)), dtype=float)
-        step = np.maximum(1e-12 * abs(edges), 1e-100) + family.program.graph.discrete
-        with np.errstate(invalid="ignore"):
-            below, above = (log_densities(family, each, edges + side * step) for side in (-1, 1))
-            return set(edges[abs(above - below) > 0.1])
-
-    return len(set(map(frozenset, map(jumps, members)))) > 1
-
-
 def probes(family: Any) -> Iterator[Parameters]:
     """Members in the middle of the prior, and then ever farther from it."""
     centre = family.coordinates.typical(family.known)

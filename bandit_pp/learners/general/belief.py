@@ -184,15 +184,15 @@ def learn_sample(belief: General, values: Vector, counts: Vector) -> None:
 
 @kernel
 def draw_members(belief: General, stream: Stream, count: int, out: Matrix) -> None:
-    """Write draws from a new pool of ``count``: each one's coordinates, then its mean."""
+    """Write draws from a new pool of ``count``: the coordinates of each."""
     _renew(belief, stream, count)
     size = len(belief.pool.slopes)
     for row in out:
-        if (member := pick_member(belief.pool, stream)) < 0:
+        member = pick_member(belief.pool, stream)
+        if member < 0:
             _fail(belief, NO_POSTERIOR)
         for k in range(size):
             row[k] = members_of(belief.pool)[member, k]
-        row[size] = members_of(belief.pool)[member, size + posterior.MEAN]
 
 
 def general_belief(

@@ -38,7 +38,7 @@ class Pool(Struct):
     proposal: Proposal
     members: Buffer
     weights: Buffer  # Their running sum.
-    effective: float  # The number of independent draws that they are worth, if not from chains.
+    effective: float  # The number of independent draws that they are worth, at least.
     slopes: Vector  # The pending observations that the weights allow for, as the probes put them.
     growth: float
 
@@ -217,6 +217,7 @@ def _renew(pool: Pool, stream: random.Stream, count: int) -> None:
     if pool.effective < enough:
         _explore(pool, stream, extra)
         _spread(pool, stream, proposal.frames[extra])
+        pool.effective /= _CHAIN
     _accumulate(pool)
     copy(pool.probes.slopes, pool.slopes)
     pool.growth = 0.0

@@ -166,7 +166,8 @@ def _add_tangent(profile: Profile, depth: float) -> float:
     error, longest = _ERROR * max(1.0, reached / 3.0), 0.5 * max(1.0, reached / 4.0)
     bend = 2.0 * abs(slope - height / reached) / reached
     width = min(np.sqrt(2.0 * error * slope / bend), longest) if bend > 0.0 else longest
-    width = max(width * (0.4 if search.data.likelihood.irregular else 1.0), 2.0 * error)
+    width *= (0.4 if search.data.likelihood.irregular else 1.0) / (1.0 + 0.5 * height**2)
+    width = max(width, 2.0 * error)
     own[INCREMENT], own[SEEN], own[DROP], own[HEIGHT] = 0.0, 0.0, drop, height
     own[SLOPE], own[BELOW], own[ABOVE] = slope, width, width
     if height > INFINITE - 1e-3:
