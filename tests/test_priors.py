@@ -61,6 +61,12 @@ def test_thompson_and_fit_share_a_conjugate_posterior(family, series, posterior)
     assert "_twin" not in vars(family)
 
 
+def test_another_prior_goes_through_the_model():
+    family = F.Bernoulli(prior={"p": pm.Triangular.dist(0, 1, 1)})  # That is Beta(2, 1).
+    assert follows(probe(family, [1, 0, 0, 0], 1.0, 20_000)[-1], stats.beta(3, 4))
+    assert probe(CAPPED, [1, 0], 5.0)[0] == pytest.approx(0.6, rel=1e-4)
+
+
 def test_a_chain_takes_a_dirichlet_prior():
     counts = np.array([[5, 1], [2, 3]])
     family = F.MarkovChain([1, 0], prior={"transitions": pm.Dirichlet.dist(counts)})

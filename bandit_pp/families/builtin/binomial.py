@@ -1,7 +1,7 @@
 """Successes out of a known number of trials."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -13,7 +13,7 @@ from bandit_pp import validation
 from bandit_pp.compiled import random
 from bandit_pp.compiled.compiler import in_python, inline, internal
 from bandit_pp.compiled.laws import Laws
-from bandit_pp.compiled.structs import Floats, zeros
+from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
 from bandit_pp.families.builtin.base import GivenPriors
 from bandit_pp.families.builtin.closed_form import Case, OneParameter, means_and_targets
@@ -83,7 +83,7 @@ class Binomial(OneParameter):
     domains = {"p": CHANCE}
     kernels = _sample, _log_density
     conjugate_prior = "Beta", 1.0, 1.0
-    divergence, posterior_draw = _kl, _draw
+    divergence, posterior_kernels = _kl, (_learn_posterior, _draw)
 
     def __init__(
         self, n: int | None = None, p: float | None = None, *, prior: GivenPriors = None
@@ -126,12 +126,6 @@ class Binomial(OneParameter):
     def _draw_posterior(self, sample: Sample, size: int, rng: Generator) -> Draws:
         data = self.shape * sample.size, sample.total(sample.values)
         return {"p": rng.beta(*in_python(_posterior)(*self._alpha_and_beta, *data), size)}
-
-    def _own_learner(self, needs: Collection[str]) -> Belief:
-        belief = super()._own_learner(needs)
-        if "draw" in needs:
-            belief.learn, belief.memory = _learn_posterior, zeros(4)  # type: ignore[assignment]
-        return belief
 
     def row(self, parameters: Parameters) -> Sequence[float]:
         p = parameters["p"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bandit_pp.compiled.structs import Floats
+from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.builtin.base import Accelerated
 from bandit_pp.families.members import EPSILON, Parameters
@@ -51,7 +51,7 @@ class OneParameter(ClosedForm):
     """An exponential family with one parameter, which is proportional to the mean."""
 
     divergence: Any  # Compiled ``kl(mean, other, gap, shape)``.
-    posterior_draw: Any
+    posterior_kernels: tuple[Any, Any]  # ``learn`` keeps the posterior in memory, for ``draw``.
     conjugate_prior: tuple[str, float, float]  # Its name, and the default's alpha and beta.
     variance_terms: tuple[float, float]
     shape = 1.0  # The mean over the parameter.
@@ -92,16 +92,16 @@ class OneParameter(ClosedForm):
         return self.conjugate_prior[1:]
 
     def _own_learner(self, needs: Collection[str]) -> Belief:
-        kl = type(self).divergence
+        kl, (learn, draw) = type(self).divergence, self.posterior_kernels
         methods = {
             "upper": exponential.upper_of(kl),
             "divergence": exponential.divergence_of(kl),
-            "draw": type(self).posterior_draw,
+            "draw": draw,
         }
-        table = [*self.variance_terms, self.top]
-        return make_belief(
-            Belief, needs, methods, shape=self.shape, table=table, prior=self._alpha_and_beta
-        )
+        fields = {"shape": self.shape, "table": [*self.variance_terms, self.top]}
+        if "draw" in needs:
+            fields |= {"learn": learn, "prior": self._alpha_and_beta, "memory": zeros(4)}
+        return make_belief(Belief, needs, methods, **fields)
 
 
 def means_and_targets(cases: Sequence[Case]) -> tuple[Floats, Floats]:

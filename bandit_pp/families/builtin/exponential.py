@@ -33,9 +33,18 @@ def _posterior(alpha: float, beta: float, pulls: float, total: float) -> tuple[f
 
 
 @internal
-def _draw(belief: Belief, stream: random.Stream) -> float:
+def _learn_posterior(belief: Belief, observation: float) -> None:
     shape, scale = _posterior(belief.prior[0], belief.prior[1], belief.pulls, belief.total)
-    return scale / random.gamma(stream, shape)
+    belief.memory[0], belief.memory[1], belief.memory[2] = (
+        shape,
+        random.gamma_constant(shape),
+        scale,
+    )
+
+
+@internal
+def _draw(belief: Belief, stream: random.Stream) -> float:
+    return belief.memory[2] / random.prepared_gamma(stream, belief.memory[0], belief.memory[1])
 
 
 @internal
@@ -58,7 +67,8 @@ class Exponential(Positive, OneParameter):
     domains = {"scale": SCALE}
     conjugate_prior = "InverseGamma", 0.0, 0.0
     kernels = _sample, _log_density
-    divergence, posterior_draw, variance_terms = _kl, _draw, (0.0, 1.0)
+    divergence, variance_terms = _kl, (0.0, 1.0)
+    posterior_kernels = _learn_posterior, _draw
 
     def __init__(self, scale: float | None = None, *, prior: GivenPriors = None) -> None:
         super().__init__(prior, scale=scale)

@@ -16,7 +16,7 @@ from numpy.random import Generator
 from bandit_pp.compiled import random
 from bandit_pp.compiled.compiler import in_python, inline, internal
 from bandit_pp.compiled.laws import Laws
-from bandit_pp.compiled.structs import Floats
+from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InputError
 from bandit_pp.families.base import Family
 from bandit_pp.families.builtin.base import GivenPriors
@@ -62,9 +62,14 @@ def _posterior(centre: float, weight: float, pulls: float, mean: float) -> tuple
 
 
 @internal
-def _draw(belief: Belief, stream: random.Stream) -> float:
+def _learn_posterior(belief: Belief, observation: float) -> None:
     centre, weight = _posterior(belief.prior[0], belief.prior[1], belief.pulls, belief.mean)
-    return centre + belief.shape / np.sqrt(weight) * random.normal(stream)
+    belief.memory[0], belief.memory[1] = centre, belief.shape / np.sqrt(weight)
+
+
+@internal
+def _draw(belief: Belief, stream: random.Stream) -> float:
+    return belief.memory[0] + belief.memory[1] * random.normal(stream)
 
 
 @inline
@@ -207,9 +212,10 @@ class Normal(ClosedForm):
     def _own_learner(self, needs: Collection[str]) -> Belief:
         if "sigma" in self.known:
             methods = {"upper": _upper, "divergence": _divergence, "draw": _draw}
-            return make_belief(
-                Belief, needs, methods, shape=self.known["sigma"], prior=self._mu_prior
-            )
+            fields = {"shape": self.known["sigma"]}
+            if "draw" in needs:
+                fields |= {"learn": _learn_posterior, "prior": self._mu_prior, "memory": zeros(2)}
+            return make_belief(Belief, needs, methods, **fields)
         methods = {"upper": _wide_upper, "divergence": _wide_divergence, "draw": _wide_draw}
         return make_belief(Belief, needs, methods, first_pulls=3)
 

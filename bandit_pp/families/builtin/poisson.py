@@ -38,9 +38,14 @@ def _posterior(alpha: float, beta: float, pulls: float, total: float) -> tuple[f
 
 
 @internal
-def _draw(belief: Belief, stream: random.Stream) -> float:
+def _learn_posterior(belief: Belief, observation: float) -> None:
     shape, rate = _posterior(belief.prior[0], belief.prior[1], belief.pulls, belief.total)
-    return random.gamma(stream, shape) / rate
+    belief.memory[0], belief.memory[1], belief.memory[2] = shape, random.gamma_constant(shape), rate
+
+
+@internal
+def _draw(belief: Belief, stream: random.Stream) -> float:
+    return random.prepared_gamma(stream, belief.memory[0], belief.memory[1]) / belief.memory[2]
 
 
 @internal
@@ -64,7 +69,8 @@ class Poisson(OneParameter):
     domains = {"mu": Domain(Prior("HalfFlat"), 0, closed=True)}
     conjugate_prior = "Gamma", 1.0, 0.0
     kernels = _sample, _log_density
-    divergence, posterior_draw, variance_terms = _kl, _draw, (1.0, 0.0)
+    divergence, variance_terms = _kl, (1.0, 0.0)
+    posterior_kernels = _learn_posterior, _draw
     support = "a whole number of at least 0"
 
     def __init__(self, mu: float | None = None, *, prior: GivenPriors = None) -> None:
