@@ -8,6 +8,7 @@ import pandas as pd
 from bandit_pp.agent import events
 from bandit_pp.budgets.budget import Name
 from bandit_pp.display import Printable
+from bandit_pp.learners.learner import naming_failures
 from bandit_pp.policies import Policy, indices
 from bandit_pp.policies import state as steps
 from bandit_pp.policies.state import State
@@ -43,8 +44,9 @@ class Explanation(Printable):
 def explain(state: State, policy: Policy, setting: Setting, arm: int) -> Explanation:
     """Make a choice again, from the state just before it, and lay out its grounds."""
     state.scores[:] = np.nan
-    events.consider(state)
-    events.refresh_estimates(state)
+    with naming_failures(state.arms, setting.names):
+        events.consider(state)
+        events.refresh_estimates(state)
     is_index = policy.compiled_score() is not None
     if is_index and not state.opening and "stream" not in getattr(policy, "arguments", ()):
         indices.score_all(state)  # Shortcuts leave most scores uncomputed.

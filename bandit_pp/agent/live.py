@@ -76,7 +76,9 @@ class Agent:
     def _replayed(self, until: int | None = None) -> tuple[State, int]:
         state = self.policy.start(self.setting)
         begin(state, self.seed, self.run)
-        return state, events.replay(state, *(column[:until] for column in self._history.arrays()))
+        columns = (column[:until] for column in self._history.arrays())
+        with naming_failures(state.arms, self.setting.names):
+            return state, events.replay(state, *columns)
 
     def _restore(self) -> int:
         self._state, differences = self._replayed()

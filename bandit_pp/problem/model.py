@@ -108,7 +108,8 @@ class Product(Model):
         kl_inf = np.where(np.isnan(gaps), np.nan, np.inf)
         for arm, (family, members) in enumerate(zip(self.families, batch, strict=True)):
             todo = np.flatnonzero(gaps[:, arm] < np.inf)
-            for rows in todo[:, None] if family.searches or not len(todo) else [todo]:
+            stride = 100 if family.searches else len(gaps)
+            for rows in (todo[start : start + stride] for start in range(0, len(todo), stride)):
                 some = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in members.items()}
                 kl_inf[rows, arm] = family.infima(some, gaps[rows, arm], slack[rows, arm])
                 advance(len(rows))

@@ -13,8 +13,9 @@ from bandit_pp import validation
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, ModelError, Unsupported
+from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
-from bandit_pp.families.declared import tabulation
+from bandit_pp.families.declared import batches, tabulation
 from bandit_pp.families.declared.coordinates import Coordinates, coordinates_of
 from bandit_pp.families.declared.formulas import next_mean
 from bandit_pp.families.declared.graph import build_model
@@ -22,7 +23,7 @@ from bandit_pp.families.declared.likelihood import LikelihoodCode, likelihood_co
 from bandit_pp.families.declared.measure import Measure
 from bandit_pp.families.declared.program import Program
 from bandit_pp.families.declared.signature import signature
-from bandit_pp.families.members import EPSILON, Parameters, frozen, spell
+from bandit_pp.families.members import EPSILON, Parameters, frozen, member, spell
 from bandit_pp.families.parametric import Parametric
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.families.search import search
@@ -31,6 +32,7 @@ from bandit_pp.learners.general.belief import General
 if TYPE_CHECKING:
     from bandit_pp.families.declared.declaration import Declaration
 
+_MANY = 500  # Members, whose means are worth compiling for.
 _GENERATED = ("program", "mean_formula")
 
 
@@ -89,6 +91,19 @@ class Declared(Parametric):
 
     def learner(self, needs: Collection[str]) -> General:
         return self.likelihood_code.belief(self.known, needs)
+
+    def means(self, batch: Parameters, size: int) -> tuple[Floats, Floats]:
+        if size < _MANY or not self._has_coordinates:
+            return super().means(batch, size)
+        sample = Arm(self, member(batch, 0)).sample(500, seed=0)
+        means = batches.batch_means(self, batch, size, sample)
+        rounding = 1e-7 * sample.std() if self.mean_formula is None else 16 * EPSILON * abs(means)
+        return means, np.nan_to_num(rounding + 0 * means)
+
+    @property
+    def _has_coordinates(self) -> bool:
+        inputs = self.program.graph.inputs
+        return bool(self.unknown) and not any("int" in inputs[k].dtype for k in self.unknown)
 
     def from_model(self) -> Family:
         return self
@@ -242,6 +257,21 @@ class DeclaredIndependent(Declared):
         found = (search(self, parameters, each, *options) for each in origins)
         return min(found, key=lambda each: each.value)
 
+    def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
+        """The compiled search serves a batch, if the thorough one bears it out at both extremes."""
+        if belief := len(gaps) > 8 and self._has_coordinates and batches.weighing_belief(self):
+            members, found = [member(batch, i) for i in range(len(gaps))], np.zeros(len(gaps))
+            for i in np.flatnonzero(gaps):
+                found[i] = batches.infimum_on_nodes(belief, self.measure(members[i]), gaps[i])
+            if all(
+                math.isclose(
+                    found[i], self.infimum(members[i], gaps[i], slack[i]).value, rel_tol=1e-4
+                )
+                for i in {found.argmin(), found.argmax()}
+            ):
+                return found
+        return super().infima(batch, gaps, slack)
+
     def sampler(self, parameters: Parameters, kind: Any = Laws) -> Any:
         laws = super().sampler(parameters, kind)
         if not _sampler_agrees(self.measure(parameters)):
@@ -254,7 +284,7 @@ class DeclaredIndependent(Declared):
     def impossible(self, observations: Floats) -> NDArray[np.bool_]:
         suspect = ~super().impossible(observations)
         ruled_out = ~suspect
-        if any("int" in self.program.graph.inputs[name].dtype for name in self.unknown):
+        if self.unknown and not self._has_coordinates:
             return ruled_out
         for rival in tabulation.probes(self):  # Possible as soon as one member can give it.
             suspect[suspect] = ~(

@@ -84,13 +84,21 @@ class LikelihoodCode:
         places = [f"{array}[{start + i}]" for i in range(len(values))]
         return self.program.assign(places, values, {})
 
-    def _place(self) -> Any:
-        program, prior = self.program, self.coordinates.prior
-        known = [place for name, place in program.places.items() if name not in self.unknown]
-        copied = [*(i for place in known for i in range(place.start, place.stop)), self.width - 1]
-        rounding = cancelling(program.tape, self.form.remainder)
+    def _filling(self, prior: Any) -> list[str]:
+        """Statements that compute the rest of a row from its parameters, and a log prior."""
+        rounding = cancelling(self.program.tape, self.form.remainder)
         outputs = [*self.slots, rounding, *self.form.coefficients.values()]
-        places = [f"row[{program.size + i}]" for i in range(len(outputs))]
+        places = [f"row[{self.program.size + i}]" for i in range(len(outputs))]
+        return self.program.assign([*places, "prior"], [*outputs, prior], {})
+
+    @functools.cached_property
+    def complete(self) -> Any:
+        """The method that fills in a row from its parameters."""
+        return self._define("row", [*self._filling(self.program.prior), "return prior"])
+
+    def _place(self) -> Any:
+        known = [place for name, place in self.program.places.items() if name not in self.unknown]
+        copied = [*(i for place in known for i in range(place.start, place.stop)), self.width - 1]
         widths = [f"(u[{i}] / {_WIDE}) ** 2" for i in range(self.coordinates.size)]
         return self._define(
             "row, u",
@@ -98,7 +106,7 @@ class LikelihoodCode:
                 *(f"row[{i}] = likelihood.template[{i}]" for i in copied),
                 f"reference = row[{self.width - 1}]",
                 *self.coordinates.backward,
-                *program.assign([*places, "prior"], [*outputs, prior], {}),
+                *self._filling(self.coordinates.prior),
                 f"return prior - 0.5 * ({' + '.join(widths)})",
             ],
         )

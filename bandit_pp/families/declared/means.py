@@ -27,6 +27,7 @@ class DeclaredLikelihood(Likelihood):
     peaks: Vector
     pieces: Matrix
     rule: Rule
+    complete: Callable[[Vector], float]  # Fills in a row from its parameters; returns the prior.
     formula: Callable[[Vector], float]  # NaN where there is none.
 
     # For a process.

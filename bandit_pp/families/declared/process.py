@@ -14,12 +14,14 @@ from bandit_pp.compiled.laws import Laws, sample_into, weigh_into
 from bandit_pp.compiled.statistics import ONE
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import ModelError, Unsupported
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.declared.batches import drop_on
 from bandit_pp.families.declared.family import Declared
 from bandit_pp.families.declared.formulas import fixed_point
 from bandit_pp.families.declared.program import Program
 from bandit_pp.families.dependent import Dependent
-from bandit_pp.families.members import EPSILON, Parameters, spell
-from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum
+from bandit_pp.families.members import EPSILON, Parameters, member, spell
+from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum, computed
 from bandit_pp.learners import lock_on
 
 _BATCHES, _STEPS, _BURN_IN = 32, 2**15, 2**12
@@ -104,6 +106,8 @@ def _increments(program: Program, truth: Items, rival: Items, power: float) -> F
 
 class DeclaredProcess(Declared, Dependent):
     """A declared family in which each observation depends on the one before."""
+
+    searches = True
 
     def __init__(self, *args: Any, **known: Any) -> None:
         super().__init__(*args, **known)
@@ -205,10 +209,33 @@ class DeclaredProcess(Declared, Dependent):
     def infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
         if not self.unknown:
             return UNREACHABLE
-        raise Unsupported(
-            f"K for the declared process {self} needs finitely many candidates. "
-            "List them with .restricted_to(...), which also takes a grid."
+        if gap == 0:
+            return Infimum(Estimate(0.0), Arm(self, parameters), "the truth itself")
+        belief = self.learner(("divergence",))
+        value = _estimate(self._drops(belief, parameters, gap, _BATCHES // 4, _STEPS))
+        if not 0 < computed(value) < math.inf:
+            return Infimum(value, None, "search on simulated paths")
+        point = self.coordinates.of(parameters) + belief.profile.offset
+        closest = self.coordinates.member(parameters, point)
+        return Infimum(value, Arm(self, closest), "search on simulated paths")
+
+    def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
+        """From one shorter path each."""
+        if len(gaps) < 8 or not self.unknown:
+            return super().infima(batch, gaps, slack)
+        belief, members = (
+            self.learner(("divergence",)),
+            (member(batch, i) for i in range(len(gaps))),
         )
+        pairs = zip(members, gaps, strict=True)
+        return np.array(
+            [computed(self._drops(belief, m, gap, 1, _STEPS // 2)[0]) for m, gap in pairs]
+        )
+
+    def _drops(self, belief: Any, truth: Parameters, gap: float, paths: int, steps: int) -> Floats:
+        """K as each of some paths shows it."""
+        series = (Arm(self, truth).sample(steps, seed=0, run=run) for run in range(paths))
+        return np.array([drop_on(belief, each, np.ones(steps), gap) for each in series])
 
     def history_size(self, parameters: Parameters) -> int:
         return self.program.history_size

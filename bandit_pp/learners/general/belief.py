@@ -172,14 +172,29 @@ def _draw(belief: General, stream: Stream) -> float:
 def learn_sample(belief: General, values: Vector, counts: Vector) -> None:
     """Start afresh from observations that were each made so many times."""
     _reset(belief)
-    belief.failure, belief.pulls, belief.mean, belief.squares = 0, 0, 0.0, 0.0
+    weight = mean = squares = 0.0
     for i in range(len(values)):
-        distance = values[i] - belief.mean
-        belief.pulls += int(counts[i])
-        belief.mean += distance * counts[i] / max(belief.pulls, 1)
-        belief.squares += distance * counts[i] * (values[i] - belief.mean)
         if counts[i]:
+            distance, weight = values[i] - mean, weight + counts[i]
+            mean += distance * counts[i] / weight
+            squares += distance * counts[i] * (values[i] - mean)
             add(belief.data, values[i], counts[i])
+    belief.failure, belief.pulls, belief.mean, belief.squares = 0, np.rint(weight), mean, squares
+
+
+@kernel
+def drop_to_rise(belief: General, gap: float) -> float:
+    """The divergence to a mean that is higher than the estimate by a gap, as exactly as may be."""
+    belief.refresh()
+    mean = belief.estimate + gap
+    drop = belief.divergence(mean)
+    for _ in range(3 if 0.0 < drop < np.inf else 0):
+        belief.profile.count = 0
+        belief.profile.solve(np.sqrt(2.0 * drop))
+        before, drop = drop, belief.divergence(mean)
+        if not abs(drop - before) > 1e-7 * drop:
+            break
+    return drop
 
 
 @kernel

@@ -107,11 +107,11 @@ def add(data: Data, x: float, repeats: float) -> None:
     if first or not (atom or data.continuous or likelihood.dependent):
         template[len(template) - 1], urgent = x, True  # Atoms have no use for the reference.
     if not atom:
-        data.continuous += int(repeats)
+        data.continuous += max(int(repeats), 1)
         extreme = not data.smallest <= x <= data.largest
         urgent |= extreme and (likelihood.checks_extremes != 0 or data.smallest == data.largest)
         data.smallest, data.largest = min(data.smallest, x), max(data.largest, x)
-    if likelihood.keeps <= COUNTS and repeats > 1.0:
+    if likelihood.keeps <= COUNTS and repeats != 1.0:
         absorb(data)
         _absorb_one(data, x, repeats)
         data.epoch += 1

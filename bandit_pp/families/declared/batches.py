@@ -1,0 +1,68 @@
+"""Means and K for many members of a declared family, by the general learner's compiled code.
+
+K is the profile likelihood of data that follows the member: the nodes of its quadrature rule, or
+for a process a long simulated path.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bandit_pp.compiled.arrays import copy
+from bandit_pp.compiled.compiler import kernel
+from bandit_pp.compiled.structs import Floats, Matrix, Vector
+from bandit_pp.families.declared.means import DeclaredLikelihood
+from bandit_pp.families.declared.measure import Measure
+from bandit_pp.families.members import Parameters
+from bandit_pp.learners.general.belief import General, drop_to_rise, learn_sample
+from bandit_pp.learners.general.likelihood import COUNTS
+
+_DROP = 5000.0  # About this much log-likelihood makes the search's own tolerance negligible.
+
+
+@kernel
+def _means(likelihood: DeclaredLikelihood, table: Matrix, row: Vector, out: Vector) -> None:
+    for i in range(len(out)):
+        copy(table[i], row)
+        out[i] = likelihood.mean(row) if likelihood.complete(row) > -np.inf else np.nan
+
+
+def batch_means(family: Any, batch: Parameters, size: int, sample: Floats) -> Floats:
+    """The members' means. A sample from one of them gives the scale of their rewards."""
+    code, program = family.likelihood_code, family.program
+    likelihood, table, out = (
+        code.likelihood(family.known),
+        np.empty((size, program.size)),
+        np.empty(size),
+    )
+    likelihood.set(centre=sample.mean(), spread=sample.std(), complete=code.complete)
+    for name, place in program.places.items():
+        table[:, place] = np.reshape(batch[name], (-1, place.stop - place.start))
+    _means(likelihood, table, np.zeros(code.width), out)
+    return out
+
+
+def drop_on(belief: General, values: Floats, counts: Floats, gap: float) -> float:
+    """The log-likelihood per observation that it takes to raise the fitted mean by a gap."""
+    learn_sample(belief, values, counts)
+    try:
+        return drop_to_rise(belief, gap) / counts.sum()
+    except ArithmeticError:
+        return math.nan
+
+
+def weighing_belief(family: Any) -> General | None:
+    """A belief that takes any weights, unless a rule's nodes may hide a cliff or a far peak."""
+    belief = family.learner(("divergence",))
+    likelihood = belief.data.likelihood
+    likelihood.set(keeps=min(likelihood.keeps, COUNTS), smooth=0)
+    return None if likelihood.irregular else belief
+
+
+def infimum_on_nodes(belief: General, law: Measure, gap: float) -> float:
+    """K for a law of independent rewards."""
+    weight = min(max(2 * _DROP * (law.moments[1] / gap) ** 2, _DROP), 1e11)
+    order = np.argsort(-law.rule.weights)  # The first is the reference for the statistics.
+    order = order[abs(law.rule.weights[order]) > 1e-18]
+    return drop_on(belief, law.rule.nodes[order], weight * law.rule.weights[order], gap)
