@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
@@ -269,6 +270,16 @@ def test_processes_with_continuous_parameters_are_played(arms):
     assert arms[0].family.from_model().mean(arms[0].values) == pytest.approx(arms[0].mean)
     runs = bp.simulate(bp.Bandit(arms), [P.LeanUCB(), P.Thompson()], horizon=1000, runs=5, seed=1)
     assert (runs["pulls"].values[:, :, -1, 0] < 250).all()
+
+
+@pytest.mark.parametrize("ma", [[], [0.3]])
+def test_fit_serves_an_arma(ma):
+    arm = F.ARMA().at(mu=2, ar=[0.5], ma=ma, sigma=1.5)
+    series = arm.sample(1000, seed=1)
+    fit = bp.fit(pd.DataFrame({"arm": "a", "reward": series}), arm.family, seed=1)
+    found, best = fit.bandit.arms["a"].values, ARIMA(series, order=(1, 0, len(ma))).fit()
+    medians = [found["mu"], *found["ar"], *found["ma"], found["sigma"] ** 2]
+    assert (abs(medians - best.params) < best.bse / 3).all()  # They differ by order 1 / n.
 
 
 def test_a_process_that_has_not_settled_gives_no_rates():
