@@ -8,7 +8,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from scipy import integrate, optimize, special, stats
-from support import FALSE_ALARM, F, P, agrees, model, same_mean
+from support import FALSE_ALARM, F, P, agrees, same_mean
 
 import bandit_pp as bp
 from bandit_pp.errors import InputError, ModelError, Unsupported
@@ -222,11 +222,12 @@ def test_a_declared_family_plays_like_its_built_in_twin(policy):
 
 
 def test_a_family_that_a_policy_cannot_serve_is_refused_with_an_alternative():
-    bandit = model("purchases")["bandit"]
-    with pytest.raises(Unsupported, match="2 free parameters.*ForcedSampling"):
-        bp.simulate(bandit, P.KLUCB(), horizon=10**12)
-    runs = bp.simulate(bandit, [P.ForcedSampling(), P.recommended(bandit)], runs=50, seed=1)
-    assert (runs["pulls"].isel(time=-1).mean("run").argmax("arm") == 2).all()
+    @bp.family
+    def trials():
+        pm.Binomial("reward", n=pm.DiscreteUniform("n", 1, 9), p=0.5)
+
+    with pytest.raises(Unsupported, match="n is unknown and discrete.*restricted_to"):
+        bp.simulate(bp.Bandit([trials.at(n=3), trials.at(n=4)]), P.KLUCB())
 
 
 def improper(m):

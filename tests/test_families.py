@@ -98,6 +98,7 @@ def _probe(subject, series, level, stream, draws):
         belief.update(subject, x)
     for i in range(len(draws)):
         draws[i] = subject.draw(stream)
+    subject.refresh()
     bound = subject.upper(level)
     return bound, subject.divergence(bound), subject.estimate
 
@@ -168,17 +169,17 @@ def test_posterior_draws_are_conjugate(family, series, posterior):
     ],
     ids=repr,
 )
-def test_a_models_likelihood_curve_gives_the_closed_form_bound(arm, n):
+def test_a_models_own_likelihood_gives_the_closed_form_bound(arm, n):
     series = arm.sample(n, seed=3)
-    exact, curve = probe(arm.family, series, 5.0), probe(arm.family.from_model(), series, 5.0)
+    exact, found = probe(arm.family, series, 5.0), probe(arm.family.from_model(), series, 5.0)
     width = exact[0] - exact[2]
-    assert abs(curve[0] - exact[0]) < 0.05 * width  # A grid cell is a tenth of this width or more.
-    assert abs(curve[2] - exact[2]) < 0.05 * width
-    assert curve[1] == pytest.approx(5.0, rel=0.1)
+    assert abs(found[0] - exact[0]) < 0.01 * width
+    assert abs(found[2] - exact[2]) < 0.01 * width
+    assert found[1] == pytest.approx(5.0, rel=0.01)
 
 
 @pytest.mark.parametrize("n", [5, 200, 5000])
-def test_likelihood_curves_outside_exponential_families(n):
+def test_bounds_outside_exponential_families(n):
     @bp.family
     def student():
         pm.StudentT("reward", nu=3, mu=pm.Normal("mu", 0, 10), sigma=1)
@@ -194,10 +195,10 @@ def test_likelihood_curves_outside_exponential_families(n):
     bound = optimize.brentq(
         lambda mu: stats.t.logpdf(series, 3, mu).sum() + best.fun + 5, best.x, 60
     )
-    assert abs(probe(student(), series, 5.0)[0] - bound) < 0.05 * (bound - best.x)
+    assert abs(probe(student(), series, 5.0)[0] - bound) < 0.01 * (bound - best.x)
     series = flat.at(top=2).sample(n, seed=1)
     found, bound = probe(flat(), series, 10.0)[0], series.max() / 2 * math.exp(10 / n)
-    assert abs(math.log(found / bound)) < 2 / n  # One cell, of a grid that spans up to 86 / n.
+    assert abs(math.log(found / bound)) < 0.2 / n  # A level within 0.2.
 
 
 def test_a_likelihood_curve_follows_data_that_drifts_off_its_grid():

@@ -94,8 +94,8 @@ class Policy:
         """A fresh belief about one arm, or an error that says why the family cannot be served."""
         if family.dependent and not self.handles_dependence:
             raise Unsupported(
-                "it would treat dependent rewards as independent. Use LikelihoodUCB on a family "
-                "with .restricted_to(...), or say so: "
+                "it would treat dependent rewards as independent. Use a policy that reads the "
+                "likelihood, such as LeanUCB, or say so: "
                 f"{type(self).__name__}(assume=bp.families.Normal())"
             )
         return family.belief(self.needs)

@@ -20,8 +20,9 @@ _LOG_3 = float(np.log(3.0))
 def require_candidates(family: Family) -> Finite:
     """Return the family if it is finite."""
     if not family.members:
-        other = "" if family.dependent else ", or use KLUCB"
-        raise Unsupported(f"{family} has no candidates. List them with .restricted_to(...){other}")
+        raise Unsupported(
+            f"{family} has no candidates. List them with .restricted_to(...), or use KLUCB"
+        )
     return cast(Finite, family)
 
 

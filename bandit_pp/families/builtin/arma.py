@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,6 @@ from bandit_pp.families.declared.declaration import Declaration
 from bandit_pp.families.dependent import Dependent
 from bandit_pp.families.members import EPSILON, Parameters, frozen
 from bandit_pp.families.results import UNREACHABLE, Infimum
-from bandit_pp.learners.belief import Belief
 
 HIGHEST_ORDER = 100
 HIGHEST_MODELLED_ORDER = 8  # The unrolled filter grows with the square of the order.
@@ -63,12 +62,6 @@ class GaussianProcess(Dependent, Accelerated):
 
     def log_moment(self, parameters: Parameters, other: Parameters, power: float, n: int) -> float:
         return self.process(parameters).log_moment(self.process(other), power, n).real
-
-    def learner(self, needs: Collection[str]) -> Belief:
-        belief = super().learner(needs)
-        if "sigma" in self.unknown:  # Before that, its posterior under a flat prior is improper.
-            belief.first_pulls = max(belief.first_pulls, 2 + ("mu" in self.unknown))
-        return belief
 
     def _free_infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
         sigma, method = parameters["sigma"], "closed form"

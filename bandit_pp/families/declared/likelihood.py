@@ -218,13 +218,13 @@ class LikelihoodCode:
         )
 
     def belief(self, known: Parameters, needs: Collection[str]) -> General:
-        """A fresh belief about one arm. Each flat prior beyond the first takes an observation."""
+        """A fresh belief about one arm. Each flat prior takes one more first observation."""
         graph = self.program.graph
         flat = sum(
             math.prod(graph.shapes[name]) for name in self.unknown if graph.is_improper(name)
         )
         sizes = len(self.form.coefficients), len(self.edges)
-        return general_belief(self.likelihood(known), *sizes, needs, flat + 1 if flat > 1 else 1)
+        return general_belief(self.likelihood(known), *sizes, needs, flat + 1)
 
 
 likelihood_code: Callable[..., LikelihoodCode] = functools.lru_cache(maxsize=128)(LikelihoodCode)

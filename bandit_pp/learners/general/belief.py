@@ -78,7 +78,7 @@ def _allowance(belief: General) -> float:
     """
     data, size = belief.data, len(belief.pool.slopes)
     count = data.continuous
-    if data.likelihood.dependent and count <= 2 * size:
+    if data.likelihood.dependent and belief.pulls <= min(2 * size, 6):
         return np.inf
     if data.likelihood.discrete or size == 1 or not count:
         return 1.0
