@@ -1,6 +1,7 @@
 """Problems that several studies share."""
 
 import numpy as np
+import pymc as pm
 
 import bandit_pp as bp
 
@@ -26,3 +27,26 @@ def random_problem(seed: int) -> bp.Bandit:
     names = ["money", "staff"][:resources]
     budget = bp.Budget(dict(zip(names, costs, strict=True)), dict(zip(names, rates, strict=True)))
     return bp.Bandit(laws, budget)
+
+
+@bp.family
+def skewed():
+    variance = pm.InverseGamma("variance", 2, 2)
+    spread = pm.math.sqrt(variance)
+    pm.LogNormal("reward", pm.Normal("middle", 0, 2 * spread), spread)
+
+
+@bp.family
+def basket():
+    buys, rate = pm.Beta("buys", 1, 1), pm.Gamma("rate", 2, 40)
+    pm.HurdleGamma("reward", psi=buys, alpha=1, beta=rate)
+
+
+def log_normal_arms() -> bp.Bandit:
+    """A steady arm, and a better one whose mean lies in a long tail. The priors are conjugate."""
+    return bp.Bandit([skewed.at(middle=1, variance=0.3**2), skewed.at(middle=0, variance=1.8**2)])
+
+
+def purchase_arms() -> bp.Bandit:
+    """Rare purchases, with exponential baskets of mean 40. The priors are conjugate."""
+    return bp.Bandit([basket.at(buys=chance, rate=1 / 40) for chance in (0.02, 0.05)])

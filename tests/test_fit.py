@@ -1,5 +1,7 @@
 """Posteriors against conjugate ones and quadrature, and the coverage of their intervals."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -11,8 +13,8 @@ from support import COIN, FALSE_ALARM, SIGMAS, F, agrees, coins, model
 
 import bandit_pp as bp
 from bandit_pp.errors import InputError, ModelError
-from bandit_pp.inference import sampler
-from bandit_pp.logs.samples import Sample
+from bandit_pp.families.samples import Sample
+from bandit_pp.inference import pooled
 
 
 def one_arm(rewards):
@@ -54,20 +56,19 @@ def assert_sampled_mean(fit, name, expected):
     assert abs(draws.mean() - expected) < SIGMAS * error
 
 
-def test_pymc_samples_the_built_in_models_to_the_exact_posterior():
+@pytest.mark.parametrize("skipped", [0, 2], ids=["learner", "PyMC"])
+def test_both_samplers_give_a_built_in_models_exact_posterior(skipped, monkeypatch):
+    attempts = pooled._attempts
+    monkeypatch.setattr(
+        pooled, "_attempts", lambda *a: itertools.islice(attempts(*a), skipped, None)
+    )
     log = one_arm(F.AR1().at(mu=1, rho=0.4, sigma=2).sample(60, seed=1))
     exact = bp.fit(log, F.AR1(), draws=100_000, seed=1).posterior
-    fit = sampler.sample_posterior(
-        F.AR1().from_model(),
-        Sample("a", log["reward"].values, None),
-        4000,
-        np.random.default_rng(1),
-    )
-    for name, draws in fit[0].items():
-        assert (
-            abs(draws.mean() - exact[name].mean())
-            < SIGMAS * draws.std() / fit[1]["effective_draws"] ** 0.5
-        )
+    sample, rng = Sample("a", log["reward"].values, None), np.random.default_rng(1)
+    found = pooled.sample_posterior(F.AR1().from_model(), sample, 4000, rng)
+    for name, draws in found.draws.items():
+        error = draws.std() / found.diagnostics["effective_draws"] ** 0.5
+        assert abs(draws.mean() - exact[name].mean()) < SIGMAS * error
 
 
 def test_a_declared_family_matches_quadrature():
@@ -92,7 +93,7 @@ def test_a_moving_support_is_sampled_and_bad_samples_are_refused(monkeypatch):
     )
     with pytest.raises(InputError, match="row 1 is -3"):
         bp.fit(one_arm([1, -3]), flat)
-    monkeypatch.setattr(sampler, "_SMALLEST_ESS", 10**6)
+    monkeypatch.setattr(pooled, "_SMALLEST_ESS", 10**6)
     with pytest.raises(ModelError, match="did not converge"):
         bp.fit(log, flat, draws=100, seed=1)
 

@@ -119,25 +119,25 @@ def memory():
 
 
 def families():
-    scales, wearing, gauge = (
-        np.linspace(1, 3, 10),
-        model("lifetimes")["wearing"],
-        model("capped_sensors")["gauge"](),
-    )
-    built_in = bp.Bandit([F.Exponential().at(scale=scale) for scale in scales])
-    declared = {
-        "Weibull": bp.Bandit([wearing.at(scale=scale) for scale in scales]),
-        "censored normal": bp.Bandit([gauge.at(level=scale) for scale in scales]),
-    }
-    for policy in (P.KLUCB(), P.LeanUCB(), P.Thompson()):
-        base = per_pull(built_in, policy, 100)
-        for name, bandit in declared.items():
-            ours = per_pull(bandit, policy, 100 if name == "Weibull" else 10, repeats=2)
-            row(
-                f"{policy.name}: a declared {name}'s time over a built-in's",
-                f"{ours / base:.2f}x",
-                "at most 3x",
-            )
+    """Each problem has three arms, whose first parameter is 100%, 80% and 60% of the one given."""
+
+    def three(family, **truth):
+        name, value = next(iter(truth.items()))
+        return bp.Bandit([family.at(**truth | {name: k * value}) for k in (1, 0.8, 0.6)])
+
+    sys.path.insert(0, str(HERE.parents[1]))
+    from analyses.learner_contract.first_models import CASES
+
+    table, normal = {}, three(F.Normal(), mu=1, sigma=1)
+    for case in CASES:
+        if len(case.axes) > 1 and case.name != "parity process":
+            bandit = three(case.family(), **case.truth)
+            table[case.name, len(case.axes)] = {
+                p.name: per_pull(bandit, p, 40, repeats=2) / per_pull(normal, p, 400, repeats=2)
+                for p in (P.LeanUCB(), P.KLUCB(), P.IMED(), P.Thompson())
+            }
+    print("A declared model's time for a pull, over that of Normal(): at most 40x, aiming for 10x")
+    print(pd.DataFrame(table).T.rename_axis(["model", "free"]).round().astype(int).to_string())
 
 
 def random_coins(arms, resources):

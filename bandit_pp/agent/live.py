@@ -17,6 +17,7 @@ from bandit_pp.budgets.ledger import CARRY
 from bandit_pp.errors import InfeasibleBudget, InputError
 from bandit_pp.execution.plan import provenance
 from bandit_pp.learners.candidates import Candidates
+from bandit_pp.learners.general.belief import General, likeliest
 from bandit_pp.learners.learner import naming_failures
 from bandit_pp.policies import Policy, recommended
 from bandit_pp.policies.state import State, begin
@@ -114,6 +115,7 @@ class Agent:
             )
         self._restore()
         for name, belief in zip(positions, self._beliefs, strict=True):
+            self._require_member(positions[name])
             if isinstance(belief, Candidates) and belief.skipped:
                 raise InputError(
                     f"No candidate can give all the logged rewards of {name!r}. Add one, or "
@@ -168,6 +170,7 @@ class Agent:
                     "cannot pay "
                     "for it. If it was paid from elsewhere, pass charge=False."
                 )
+            self._require_member(index, value)
             try:
                 events.record(self._state, kind, index, value)
                 if isinstance(belief := self._beliefs[index], Candidates) and belief.skipped:
@@ -180,6 +183,23 @@ class Agent:
                 raise
             self._history.append(kind, index, value)
             self._pending[index] -= kind == events.TOLD
+
+    def _require_member(self, arm: int, *values: float) -> None:
+        """Where the support moves, rewards that are possible apart may be impossible together."""
+        belief, family = self._beliefs[arm], self._families[arm]
+        if not (isinstance(belief, General) and belief.data.likelihood.irregular):
+            return
+        inside = all(belief.data.smallest <= value <= belief.data.largest for value in values)
+        if values and inside and not family.dependent:
+            return
+        kinds, arms, rewards, counts = self._history.arrays()
+        own = (kinds != events.ASKED) & (arms == arm)
+        sample = np.append(rewards[own], values), np.append(counts[own], np.ones(len(values)))
+        if len(sample[0]) and likeliest(family.belief(("estimate",)), *sample) is None:  # type: ignore[arg-type]
+            raise InputError(
+                f"No member of {family} can give {''.join(f'{v:g} and ' for v in values)}the other "
+                f"rewards of arm {self.setting.names[arm]!r}. Check them, or widen the family."
+            )
 
     def explain(self) -> Explanation:
         """Say why the agent chose the arm that it last asked for."""

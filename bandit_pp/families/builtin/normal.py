@@ -77,7 +77,7 @@ def _spread(belief: Belief) -> float:
     """The sample's standard deviation. A spread of 0 would end the arm's exploration for good."""
     if not is_constant(belief):
         return np.sqrt(belief.squares / belief.pulls)
-    return belief.stand_in or abs(belief.mean) or 1.0
+    return belief.stand_in or abs(belief.mean) or 1e100  # With only zeros, no unit is known.
 
 
 @internal

@@ -27,7 +27,7 @@ from bandit_pp.families.members import EPSILON, Parameters, frozen, member, spel
 from bandit_pp.families.parametric import Parametric
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.families.search import search
-from bandit_pp.learners.general.belief import General
+from bandit_pp.learners.general.belief import General, likeliest
 
 if TYPE_CHECKING:
     from bandit_pp.families.declared.declaration import Declaration
@@ -291,7 +291,20 @@ class DeclaredIndependent(Declared):
                 tabulation.log_densities(self, rival, observations[suspect]) > -np.inf
             )
             if not suspect.any():
-                break
+                return ruled_out
+        if (
+            self.unknown and self.likelihood_code.has_moving_support
+        ):  # Fit one to each that is left.
+            belief = self.learner(())
+            while suspect.any():
+                first = suspect.argmax()
+                if (point := likeliest(belief, observations[[first]], np.ones(1))) is None:
+                    return ruled_out | (np.arange(len(suspect)) == first)
+                rival = self.coordinates.member(self.known, point)
+                suspect[suspect] = ~(
+                    tabulation.log_densities(self, rival, observations[suspect]) > -np.inf
+                )
+                suspect[first] = False
         return ruled_out | suspect
 
     @functools.cached_property

@@ -16,7 +16,7 @@ from bandit_pp.families.declared.graph import double_precision
 from bandit_pp.families.declared.program import Program
 
 
-def _cut_normal(mu: Any, sigma: Any, lower: Any, upper: Any, censored: bool) -> Any:
+def _cut_normal(censored: bool, mu: Any, sigma: Any, lower: Any, upper: Any) -> Any:
     """The mean of a censored or a truncated normal; NaN so far out that it loses its digits."""
     a, b = (lower - mu) / sigma, (upper - mu) / sigma
     shift = sigma * (pt.exp(-(a**2) / 2) - pt.exp(-(b**2) / 2)) / math.sqrt(2 * math.pi)
@@ -36,9 +36,9 @@ def _cut_normal(mu: Any, sigma: Any, lower: Any, upper: Any, censored: bool) -> 
 def _mean_graph(variable: Any) -> Any:
     kind, inputs = type(variable.owner.op).__name__, variable.owner.inputs
     if kind == "TruncatedNormalRV":
-        return _cut_normal(*inputs[2:], censored=False)
+        return _cut_normal(False, *inputs[2:])
     if kind == "CensoredRV" and type(inputs[0].owner.op).__name__ == "NormalRV":
-        return _cut_normal(*inputs[0].owner.inputs[2:], *inputs[1:], censored=True)
+        return _cut_normal(True, *inputs[0].owner.inputs[2:], *inputs[1:])
     if kind not in ("MixtureRV", "_HurdleRV"):
         return pymc_mean(variable)
     _, weights, *components = inputs

@@ -61,7 +61,7 @@ class LikelihoodCode:
     def keeps(self) -> int:
         """What the learner must keep of the observations."""
         graph = self.program.graph
-        if self.program.memory or (graph.dependent and self._has_moving_support):
+        if self.program.memory or (graph.dependent and self.has_moving_support):
             return kinds.OBSERVATIONS
         if self.form.is_linear:
             return kinds.TOTALS
@@ -70,7 +70,8 @@ class LikelihoodCode:
         return kinds.OBSERVATIONS if graph.dependent else kinds.SUMMARY
 
     @property
-    def _has_moving_support(self) -> bool:
+    def has_moving_support(self) -> bool:
+        """Whether an edge or a corner of the density depends on the unknown parameters."""
         return any(sources_of(edge) & self._sources for edge in self.edges)
 
     def _define(self, arguments: str, body: Sequence[str]) -> Any:
@@ -161,7 +162,7 @@ class LikelihoodCode:
             "discrete": graph.discrete,
             "dependent": graph.dependent,
             "smooth": self._breakpoints.complete and not graph.dependent,
-            "irregular": self._has_moving_support,
+            "irregular": self.has_moving_support,
             "multimodal": not program.memory and any(kind_of(term) in _BUMPY for term in mixed),
             "checks_extremes": self.checks_extremes,
             "coefficients": self.coefficients,

@@ -210,6 +210,21 @@ def draw_members(belief: General, stream: Stream, count: int, out: Matrix) -> No
             row[k] = members_of(belief.pool)[member, k]
 
 
+@kernel
+def _estimate_now(belief: General) -> None:
+    belief.refresh()
+
+
+def likeliest(belief: General, values: Vector, counts: Vector) -> Vector | None:
+    """The coordinates of the member that fits a sample best; None if none can give it."""
+    learn_sample(belief, values, counts)
+    try:
+        _estimate_now(belief)
+    except ArithmeticError:
+        return None
+    return belief.profile.probes.modes.points[0].copy()
+
+
 def general_belief(
     likelihood: Likelihood, statistics: int, edges: int, needs: Collection[str], first_pulls: int
 ) -> General:

@@ -163,9 +163,12 @@ def _differences(search: Search, point: Vector, value: float, direction: Vector,
 
 
 @internal
-def _whiten(search: Search, frame: Matrix) -> float:
-    """Make the frame's curvature the identity, and set Newton's step. Returns its expected gain."""
-    factor, gradient, gain = search.curvature, search.gradient, 0.0
+def _whiten(search: Search, frame: Matrix) -> tuple[float, bool]:
+    """Make the frame's curvature the identity, and set Newton's step.
+
+    Returns its expected gain, and whether some directions were too nearly parallel to trust it.
+    """
+    factor, gradient, gain, parallel = search.curvature, search.gradient, 0.0, False
     fill(search.direction, 0.0)
     for i in range(len(frame)):
         own = abs(factor[i, i])
@@ -177,12 +180,13 @@ def _whiten(search: Search, frame: Matrix) -> float:
             factor[i, i] -= factor[i, k] ** 2
             gradient[i] -= factor[i, k] * gradient[k]
             step(frame[i], -factor[i, k], frame[k], frame[i])
+        parallel |= own > 1e-3 and abs(factor[i, i]) < 0.02 * own
         factor[i, i] = np.sqrt(max(abs(factor[i, i]), 1e-4 * own)) if own > 1e-3 else 1.0
         _scale(frame[i], 1.0 / factor[i, i])
         gradient[i] /= factor[i, i]
         step(search.direction, gradient[i], frame[i], search.direction)
         gain += 0.5 * gradient[i] ** 2
-    return gain
+    return gain, parallel
 
 
 @internal
@@ -219,8 +223,8 @@ def _run_uphill(
 @internal
 def _newton(search: Search, point: Vector, frame: Matrix, value: float) -> bool:
     """Climb from a point. Returns whether it ended on a smooth peak or a plateau."""
-    for _ in range(60):
-        trouble = 0
+    for turn in range(60):
+        trouble, parallel = 0, False
         for i in range(len(frame)):
             trouble |= _differences(search, point, value, frame[i], i)
             if not trouble & 1 and search.curvature[i, i] < -1e-3:
@@ -233,13 +237,18 @@ def _newton(search: Search, point: Vector, frame: Matrix, value: float) -> bool:
                     both = along(search, point, _STEP, search.direction)
                     cross = (search.ahead[i] + search.ahead[k] - both - value) / _STEP**2
                     search.curvature[i, k] = cross if abs(cross) < np.inf else 0.0
-            expected = _whiten(search, frame)
+            expected, parallel = _whiten(search, frame)
             gain = _line_search(search, point, value, expected)
         progress = search.highest - value
         if progress > 0.01 * _GAIN:  # So that noise moves no parameter that the data leaves open.
             copy(search.best, point)
             value = search.highest
         search.settled = not trouble & 2
+        if parallel and turn < 4:
+            for i in range(0 if turn else len(frame)):  # The frame suited other data: start afresh.
+                fill(frame[i], 0.0)
+                frame[i, i] = 1.0
+            continue
         if trouble & 1 and progress < 1.0:
             return False
         if expected < 0.02 and abs(gain - expected) < 0.1 * expected and progress < 1.1 * gain:
