@@ -21,7 +21,7 @@ class Declaration:
         self._programs: dict[str, Program] = {}
 
     def __call__(self, **known: Any) -> Family:
-        from bandit_pp.families.declared.family import DeclaredIndependent
+        from bandit_pp.families.declared.independent import DeclaredIndependent
         from bandit_pp.families.declared.process import DeclaredProcess
 
         arguments = dict(inspect.signature(self.function).parameters)

@@ -14,10 +14,11 @@ from bandit_pp.learners.general import bounds, posterior, profile
 from bandit_pp.learners.general.data import add, forget
 from bandit_pp.learners.general.likelihood import Data, Likelihood
 from bandit_pp.learners.general.modes import new_modes
+from bandit_pp.learners.general.objective import LIKELIHOOD, POSTERIOR
 from bandit_pp.learners.general.posterior import Pool, members_of, pick_member, reweigh
 from bandit_pp.learners.general.probes import Probes, follow, new_probes
 from bandit_pp.learners.general.profile import Profile
-from bandit_pp.learners.general.search import LIKELIHOOD, POSTERIOR, new_search
+from bandit_pp.learners.general.search import new_search
 from bandit_pp.learners.general.summary import new_summariser
 from bandit_pp.learners.learner import NO_LIKELIHOOD, NO_MEAN, NO_POSTERIOR
 

@@ -12,7 +12,7 @@ from bandit_pp.compiled import random
 from bandit_pp.compiled.arrays import copy, fill, step
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Cube, Ints, Matrix, Struct, Vector, vectors, zeros
-from bandit_pp.learners.general.search import Search
+from bandit_pp.learners.general.objective import Search
 from bandit_pp.learners.general.starts import MOST_OPTIONS, list_options, scatter
 from bandit_pp.learners.general.summary import Summariser, is_condensed, summarise, thin
 

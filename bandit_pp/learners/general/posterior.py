@@ -15,6 +15,7 @@ from bandit_pp.compiled.arrays import copy, step
 from bandit_pp.compiled.buffers import Buffer, entries, records, resize
 from bandit_pp.compiled.compiler import inline, internal, viewing
 from bandit_pp.compiled.structs import Matrix, Struct, Vector, vectors, zeros
+from bandit_pp.learners.general.objective import along, in_frame
 from bandit_pp.learners.general.probes import Probes, measure_axes, prepare_search
 from bandit_pp.learners.general.proposal import (
     Proposal,
@@ -23,7 +24,6 @@ from bandit_pp.learners.general.proposal import (
     new_proposal,
     propose,
 )
-from bandit_pp.learners.general.search import along, in_frame
 
 _CHAIN, _BURN_IN = 16, 4  # Sweeps of slice sampling that are kept, and left out, from each start.
 

@@ -14,7 +14,7 @@ from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Matrix, Struct, Vector, zeros
 from bandit_pp.learners.general.data import absorb, increments, pending
 from bandit_pp.learners.general.modes import COVERED, Modes, is_surprising
-from bandit_pp.learners.general.search import LIKELIHOOD
+from bandit_pp.learners.general.objective import LIKELIHOOD
 from bandit_pp.learners.general.summary import is_condensed
 
 _DROP = 0.5

@@ -15,8 +15,8 @@ from bandit_pp.compiled.structs import Matrix, Struct, Vector, vectors, zeros
 from bandit_pp.learners.general.data import increments
 from bandit_pp.learners.general.likelihood import LARGEST
 from bandit_pp.learners.general.modes import COVERED
+from bandit_pp.learners.general.objective import LIKELIHOOD, PROFILE, in_frame, rise
 from bandit_pp.learners.general.probes import Probes, is_two_sided, parabola, prepare_search
-from bandit_pp.learners.general.search import LIKELIHOOD, PROFILE, in_frame, rise
 from bandit_pp.learners.general.summary import is_condensed
 
 MOST_TANGENTS = 8

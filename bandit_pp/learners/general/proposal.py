@@ -9,7 +9,7 @@ import numpy as np
 from bandit_pp.compiled.arrays import copy, step
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Cube, Matrix, Struct, Vector, zeros
-from bandit_pp.learners.general.search import in_frame
+from bandit_pp.learners.general.objective import in_frame
 
 
 class Proposal(Struct):

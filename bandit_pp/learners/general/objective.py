@@ -1,0 +1,112 @@
+"""What a search maximises: the likelihood, the posterior, or the mean near a level of likelihood.
+
+A search moves along a frame: one direction for each coordinate, scaled so that the objective bends
+by about 1 along it. No step then depends on units.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bandit_pp.compiled.arrays import copy, step
+from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.structs import Matrix, Struct, Vector
+from bandit_pp.learners.general.data import log_likelihood
+from bandit_pp.learners.general.likelihood import LARGEST, Data
+
+LIKELIHOOD, POSTERIOR, PROFILE = range(3)
+GAIN = 1e-5  # A smaller one ends a search.
+LONGEST = 1e30  # Of a step, in any coordinate.
+
+
+class Search(Struct):
+    """A search and its working memory. A frame's rows are its directions; it is triangular."""
+
+    data: Data
+    goal: int
+    row: Vector  # The member that was last evaluated,
+    log_likelihood: float  # with its log-likelihood and, for a profile, its mean.
+    mean: float
+    guarded: int  # 1 if a member that has no mean counts as outside the family.
+    settled: int  # 0 if the last search was still climbing when it ran out of digits or steps.
+    best: Vector  # The best point that the search has seen.
+    highest: float
+
+    # A profile maximises the mean's rise above the estimate, less a steep penalty on the depth.
+    peak: float
+    estimate: float
+    unit: float
+    depth: float
+    slope: float
+    steepness: float
+
+    trial: Vector
+    direction: Vector
+    gradient: Vector
+    ahead: Vector
+    curvature: Matrix
+    simplex: Matrix  # Points, each followed by its value.
+
+    objective: Callable[[Vector], float]
+    maximise: Callable[[Vector, Matrix], float]
+    reach: Callable[[Vector, float, Vector, float, float], tuple[float, float]]
+
+
+@inline
+def rise(search: Search, mean: float) -> float:
+    """A mean's height above the estimate, compressed so that a huge one keeps a modest size."""
+    return np.arcsinh(
+        np.arcsinh(min(max((mean - search.estimate) / search.unit, -LARGEST), LARGEST))
+    )
+
+
+@internal
+def evaluate(search: Search, point: Vector) -> float:
+    """The value at a point; minus infinity outside the family."""
+    likelihood = search.data.likelihood
+    prior = likelihood.place(search.row, point)
+    value = search.log_likelihood = (
+        log_likelihood(search.data, search.row) if prior > -np.inf else -np.inf
+    )
+    if search.goal == POSTERIOR:
+        value += prior
+    elif search.goal == PROFILE and value > -np.inf:
+        excess = max(2.0 * (search.peak - value), 0.0) / search.depth**2
+        value = -search.depth / search.steepness * excess ** (0.5 * search.steepness)
+        if value > -1e9:  # Any farther out, the mean cannot matter.
+            search.mean = likelihood.mean(search.row)
+            value += (
+                rise(search, search.mean) / search.slope if search.mean == search.mean else np.nan
+            )
+    if not abs(value) < np.inf or (search.guarded and np.isnan(likelihood.mean(search.row))):
+        return -np.inf
+    if value > search.highest:
+        search.highest = value
+        copy(point, search.best)
+    return value
+
+
+@inline
+def along(search: Search, point: Vector, length: float, direction: Vector) -> float:
+    """The objective at some distance from a point."""
+    step(point, length, direction, search.trial)
+    return search.objective(search.trial)
+
+
+@inline
+def extent(direction: Vector) -> float:
+    """The largest change in any coordinate."""
+    largest = 0.0
+    for entry in direction:
+        largest = max(largest, abs(entry))
+    return largest
+
+
+@inline
+def in_frame(centre: Vector, frame: Matrix, point: Vector, out: Vector) -> None:
+    """Write a point's distance from a centre along each axis of a triangular frame."""
+    step(point, -1.0, centre, out)
+    for axis in range(len(out) - 1, -1, -1):
+        out[axis] /= frame[axis, axis]
+        for k in range(axis):
+            out[k] -= out[axis] * frame[axis, k]
