@@ -205,26 +205,25 @@ def _rank(value: Any) -> str:
     return getattr(value, "name", "")
 
 
+@functools.lru_cache(maxsize=4096)
 def cancelling(tape: Tape, density: Any) -> Any:
-    """The sum of the large static terms that raise a log-density, and so must cancel in it.
+    """The summed size of the static terms that are added up in a log-density.
 
     Its rounding error is about this size times the precision of a float.
     """
-    found, seen, pending = [], set(), [(density, 1.0)]
-    while pending:
-        value, sign = entry = pending.pop()
-        if not isinstance(value, Term) or entry in seen:
-            continue
-        seen.add(entry)
-        signs = {"Add": (1, 1), "Sub": (1, -1), "Neg": (-1,), "Switch": (0, 1, 1)}
-        if factors := signs.get(kind_of(value)):
-            pending += [(a, sign * k) for a, k in zip(value.args, factors, strict=True) if k]
-        elif is_static(value):
-            found.append(value * sign)
-    total = ZERO
-    for value in found:
-        usable = tape.apply(
-            ps.and_, tape.apply(ps.gt, value, 0.0), tape.apply(ps.lt, value, math.inf)
+    if not isinstance(density, Term):
+        return ZERO
+    kind = kind_of(density)
+    if kind in ("Add", "Sub", "Neg"):
+        return sum((cancelling(tape, each) for each in density.args), ZERO)
+    if kind == "Switch":
+        condition, *sizes = density.args[0], *(cancelling(tape, each) for each in density.args[1:])
+        return (
+            tape.apply(ps.switch, condition, *sizes)
+            if is_static(condition)
+            else tape.apply(ps.maximum, *sizes)
         )
-        total += tape.apply(ps.switch, usable, value, ZERO)
-    return total
+    if not is_static(density):
+        return ZERO
+    size = tape.apply(ps.abs, density)
+    return tape.apply(ps.switch, tape.apply(ps.lt, size, math.inf), size, ZERO)

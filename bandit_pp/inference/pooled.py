@@ -68,6 +68,8 @@ def sample_posterior(family: Declared, sample: Sample, size: int, rng: Generator
             kept = chains[:, np.linspace(0, chains.shape[1] - 1, size // CHAINS).astype(int)]
             draws = family.coordinates.members(family.known, kept.reshape(size, -1))
             return Posterior.of(draws, diagnostics)
+        if not np.isfinite(r_hat):  # The chains do not move.
+            break
     raise ModelError(
         f"The sampler did not converge for arm {sample.name!r}: {diagnostics}. Give {family} "
         "tighter priors or fewer unknowns, or list candidates with .restricted_to(...)."

@@ -28,6 +28,7 @@ class Coordinates:
         self._terms: dict[Any, Any] = {}
         forward: list[Any] = []
         self.backward: list[str] = []
+        self.bounded: list[bool] = []  # Whether each coordinate has a transform.
         typical: list[str] = []
         self._jacobians: list[Any] = []
         for name in unknown:
@@ -44,6 +45,7 @@ class Coordinates:
                 centre = support_point(graph.cut(graph.variables[name], name))
             self._graphs[source] = back
             forward += list(terms.flat)
+            self.bounded += [transform is not None] * terms.size
             for lines, output in ((self.backward, back), (typical, centre)):
                 values = list(program.translate(output, self._terms).flat)
                 lines += tape.lines(values)

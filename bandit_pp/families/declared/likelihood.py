@@ -87,7 +87,7 @@ class LikelihoodCode:
 
     def _filling(self, prior: Any) -> list[str]:
         """Statements that compute the rest of a row from its parameters, and a log prior."""
-        rounding = cancelling(self.program.tape, self.form.remainder)
+        rounding = cancelling(self.program.tape, self.program.densities[0])
         outputs = [*self.slots, rounding, *self.form.coefficients.values()]
         places = [f"row[{self.program.size + i}]" for i in range(len(outputs))]
         return self.program.assign([*places, "prior"], [*outputs, prior], {})
@@ -206,6 +206,7 @@ class LikelihoodCode:
         )
         return means.DeclaredLikelihood(
             start=self.coordinates.typical(known),
+            bounded=self.coordinates.bounded,
             template=template,
             laws=laws,
             rule=rule,

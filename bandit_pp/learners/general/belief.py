@@ -232,7 +232,7 @@ def general_belief(
     """A fresh belief, for a likelihood with so many statistics and edges."""
     buffers = {name: Buffer() for name in ("values", "table", "points")}
     data = Data(likelihood=likelihood, **buffers, **vectors(statistics, "totals", "statistics"))
-    search, summariser = new_search(data), new_summariser(edges)
+    search, summariser = new_search(data, edges), new_summariser(edges)
     fitted, sampled = (
         new_probes(new_modes(search, summariser, goal)) for goal in (LIKELIHOOD, POSTERIOR)
     )

@@ -16,7 +16,8 @@ from bandit_pp.learners.general.likelihood import (
 )
 
 _MOST_PENDING = 4096  # Where the observations themselves are not needed.
-_PRECISION = 4e-16
+_PRECISION = 2e-15
+_RESOLUTION = 1e-4  # Of observations that are all equal, over their size.
 
 
 @internal
@@ -123,25 +124,36 @@ def add(data: Data, x: float, repeats: float) -> None:
 
 
 @internal
-def _allows_extremes(data: Data, row: Vector) -> bool:
-    """Whether a member can give the extreme observations, and is wider than their rounding."""
+def _at_extremes(data: Data, row: Vector, rounded: bool) -> float:
+    """What the extreme observations add: minus infinity if the member cannot give them.
+
+    While only one value has been seen, a member could shrink onto it and gain without limit. So
+    one that is narrower than the value's resolution loses again.
+    """
     likelihood = data.likelihood
     low = density_at(likelihood, row, data.smallest)
     if data.smallest < data.largest or likelihood.discrete:
-        return low > -np.inf and likelihood.laws.log_density(0, data.largest) > -np.inf
-    return -np.inf < low < -np.log(1e-11 * abs(data.smallest) + 1e-100)
+        return 0.0 if low + likelihood.laws.log_density(0, data.largest) > -np.inf else -np.inf
+    coarse = len(likelihood.start) > 1 and (rounded or data.continuous > 1)
+    resolution = (_RESOLUTION if coarse else 1e-11) * abs(data.smallest) or 1e-20
+    excess = np.logaddexp(0.0, 4.0 * (low + np.log(resolution)))
+    return -0.5 * data.continuous * excess if low > -np.inf else -np.inf
 
 
 @internal
-def log_likelihood(data: Data, row: Vector) -> float:
+def log_likelihood(data: Data, row: Vector, rounded: bool) -> float:
     """That of the absorbed observations at a member just placed, up to a constant.
 
     It is lowered by its own rounding error, so that no search mistakes noise for a peak. Where it
-    cannot be computed, it is minus infinity.
+    cannot be computed, it is minus infinity. ``rounded`` gives a single value the resolution that
+    tied ones have.
     """
     likelihood = data.likelihood
     total = linear_part(likelihood, row, data.totals)
-    total -= _PRECISION * data.count * row[likelihood.coefficients - 1]
+    size = data.count * row[likelihood.coefficients - 1]
+    for k in range(len(data.totals)):
+        size += abs(row[likelihood.coefficients + k] * data.totals[k]) if data.totals[k] else 0.0
+    total -= _PRECISION * size if size == size else 0.0
     if not total > -np.inf:
         return -np.inf
     if likelihood.dependent and likelihood.keeps <= COUNTS:
@@ -159,8 +171,8 @@ def log_likelihood(data: Data, row: Vector) -> float:
     suspect = likelihood.checks_extremes or (
         data.smallest == data.largest and not likelihood.discrete
     )
-    if suspect and data.continuous and not likelihood.dependent and not _allows_extremes(data, row):
-        return -np.inf
+    if suspect and data.continuous and not likelihood.dependent:
+        total += _at_extremes(data, row, rounded)
     return total if abs(total) < np.inf else -np.inf
 
 

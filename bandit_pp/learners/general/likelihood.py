@@ -30,6 +30,7 @@ class Likelihood(Struct):
     multimodal: int  # 1 if it mixes laws or has heavy tails, so that several peaks are likely.
     checks_extremes: int  # 1 if the statistics do not show whether an observation is possible.
     start: Vector  # The coordinates of a point in the middle of the prior.
+    bounded: Vector  # 1 for a coordinate that stretches a bounded range, and so has plateaus.
     template: Vector  # A row with the known parameters, which ends with the reference observation.
     coefficients: int  # Where they begin in a row. The rounding error's size comes just before.
     laws: Laws  # One member, for the density itself.

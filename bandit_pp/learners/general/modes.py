@@ -12,12 +12,12 @@ from bandit_pp.compiled import random
 from bandit_pp.compiled.arrays import copy, fill, step
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Cube, Ints, Matrix, Struct, Vector, vectors, zeros
-from bandit_pp.learners.general.objective import Search
+from bandit_pp.learners.general.objective import POSTERIOR, Search
 from bandit_pp.learners.general.starts import MOST_OPTIONS, list_options, scatter
 from bandit_pp.learners.general.summary import Summariser, is_condensed, summarise, thin
 
 MOST_MODES = 4
-_FORGOTTEN = 40.0  # A peak this far below the highest is dropped.
+_FORGOTTEN = 40.0  # Where peaks are many, one this far below the highest is dropped.
 COVERED = 4.5  # Standard errors around each peak, within which a summary is checked.
 _SURPRISE = 4.0  # A refit that gains more than this calls for a wide search.
 
@@ -102,9 +102,9 @@ def _climb(modes: Modes, row: int) -> None:
     while place and _beats(modes, place, place - 1):
         _swap(modes, place, place - 1)
         place -= 1
+    limit = _FORGOTTEN if modes.search.data.likelihood.multimodal else np.inf
     while (
-        modes.size > MOST_MODES
-        or not 0.0 <= modes.values[0] - modes.values[modes.size - 1] < _FORGOTTEN
+        modes.size > MOST_MODES or not 0.0 <= modes.values[0] - modes.values[modes.size - 1] < limit
     ):
         modes.size -= 1
 
@@ -168,8 +168,10 @@ def _is_level(modes: Modes, start: int, size: int, here: float) -> bool:
 def _search_widely(modes: Modes) -> None:
     search, base, likelihood = modes.search, modes.base, modes.search.data.likelihood
     random.start(modes.stream, 0, 0, 0, 0)
+    copy(likelihood.start, base)
+    if not modes.size or (modes.goal == POSTERIOR and len(base) > 1):
+        _climb_from(modes, base)  # A prior that is at odds with the data has a peak of its own.
     if not modes.size or likelihood.multimodal:
-        copy(likelihood.start, base)
         for attempt in range(4000):
             if search.objective(base) > -np.inf:
                 break

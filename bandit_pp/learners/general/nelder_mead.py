@@ -5,7 +5,7 @@ import numpy as np
 from bandit_pp.compiled.arrays import copy, fill, step
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Matrix, Vector
-from bandit_pp.learners.general.objective import GAIN, Search, along
+from bandit_pp.learners.general.objective import GAIN, SUPPORT, Search, along
 
 
 @inline
@@ -34,7 +34,7 @@ def nelder_mead(search: Search, point: Vector, value: float, frame: Matrix, size
             best = i if simplex[i, count] > simplex[best, count] else best
             worst = i if simplex[i, count] <= simplex[worst, count] else worst
         top, bottom, second = simplex[best, count], simplex[worst, count], np.inf
-        if top - bottom < GAIN + 1e-14 * abs(top):
+        if (search.goal == SUPPORT and top > 690.0) or top - bottom < GAIN + 1e-14 * abs(top):
             return
         fill(outward, 0.0)
         corner = simplex[worst, :count]

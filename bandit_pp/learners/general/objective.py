@@ -12,9 +12,9 @@ from bandit_pp.compiled.arrays import copy, step
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Matrix, Struct, Vector
 from bandit_pp.learners.general.data import log_likelihood
-from bandit_pp.learners.general.likelihood import LARGEST, Data
+from bandit_pp.learners.general.likelihood import LARGEST, Data, Likelihood, density_at
 
-LIKELIHOOD, POSTERIOR, PROFILE = range(3)
+LIKELIHOOD, POSTERIOR, PROFILE, SUPPORT = range(4)
 GAIN = 1e-5  # A smaller one ends a search.
 LONGEST = 1e30  # Of a step, in any coordinate.
 
@@ -39,6 +39,9 @@ class Search(Struct):
     depth: float
     slope: float
     steepness: float
+    pull: float  # The weight of a pull away from the boundaries.
+
+    edges: Vector
 
     trial: Vector
     direction: Vector
@@ -60,19 +63,46 @@ def rise(search: Search, mean: float) -> float:
     )
 
 
+@inline
+def remoteness(likelihood: Likelihood, point: Vector) -> float:
+    """How far a point has gone towards boundaries. A simplex's last entry counts as their sum."""
+    total = summed = 0.0
+    for k in range(len(point)):
+        distance = likelihood.bounded[k] * (point[k] - likelihood.start[k])
+        total, summed = total + np.log1p(distance**2), summed + distance
+    return total + np.log1p(summed**2)
+
+
+@internal
+def _nearness(search: Search) -> float:
+    """How near the member's support comes to holding the observations, by minus a log distance."""
+    data, total = search.data, 1e-300
+    data.likelihood.edges(search.row, search.edges)
+    for x in (data.smallest, data.largest):
+        nearest = np.inf
+        for edge in search.edges:
+            nearest = abs(edge - x) if abs(edge - x) < nearest else nearest
+        total += 0.0 if density_at(data.likelihood, search.row, x) > -np.inf else nearest
+    return -np.log(total)
+
+
 @internal
 def evaluate(search: Search, point: Vector) -> float:
     """The value at a point; minus infinity outside the family."""
     likelihood = search.data.likelihood
     prior = likelihood.place(search.row, point)
-    value = search.log_likelihood = (
-        log_likelihood(search.data, search.row) if prior > -np.inf else -np.inf
-    )
+    value = -np.inf
+    if prior > -np.inf and search.goal == SUPPORT:
+        value = _nearness(search)
+    elif prior > -np.inf:
+        value = log_likelihood(search.data, search.row, search.goal != POSTERIOR)
+    search.log_likelihood = value
     if search.goal == POSTERIOR:
         value += prior
     elif search.goal == PROFILE and value > -np.inf:
         excess = max(2.0 * (search.peak - value), 0.0) / search.depth**2
         value = -search.depth / search.steepness * excess ** (0.5 * search.steepness)
+        value -= search.pull * remoteness(likelihood, point) if search.pull else 0.0
         if value > -1e9:  # Any farther out, the mean cannot matter.
             search.mean = likelihood.mean(search.row)
             value += (

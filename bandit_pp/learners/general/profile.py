@@ -15,7 +15,7 @@ from bandit_pp.compiled.structs import Matrix, Struct, Vector, vectors, zeros
 from bandit_pp.learners.general.data import increments
 from bandit_pp.learners.general.likelihood import LARGEST
 from bandit_pp.learners.general.modes import COVERED
-from bandit_pp.learners.general.objective import LIKELIHOOD, PROFILE, in_frame, rise
+from bandit_pp.learners.general.objective import LIKELIHOOD, PROFILE, in_frame, remoteness, rise
 from bandit_pp.learners.general.probes import Probes, is_two_sided, parabola, prepare_search
 from bandit_pp.learners.general.summary import is_condensed
 
@@ -177,6 +177,15 @@ def _add_tangent(profile: Profile, depth: float) -> float:
     return reached
 
 
+@inline
+def _is_near_boundary(probes: Probes, mode: int) -> bool:
+    likelihood, size = probes.modes.search.data.likelihood, len(probes.slopes)
+    far = remoteness(likelihood, probes.modes.points[mode]) > 6.0
+    for axis in range(size):
+        far |= not is_two_sided(probes, axis) and not likelihood.irregular
+    return far and size > 1
+
+
 @internal
 def _ascend(profile: Profile, mode: int, depth: float, slope: float, warm: bool) -> float:
     """Search from ``start`` until the last tangent covers the depth. Returns the height there."""
@@ -184,6 +193,14 @@ def _ascend(profile: Profile, mode: int, depth: float, slope: float, warm: bool)
     search.goal, search.depth, search.slope, search.steepness = PROFILE, depth, slope, 12.0
     copy(profile.start, profile.point)
     gentle, steep, height = 0.0, np.inf, -np.inf  # Slopes that end too deep, and too shallow.
+    if _is_near_boundary(profile.probes, mode):  # From a plateau the way inside does not show.
+        warm, search.pull = True, 1.5 / depth
+        for axis in range(len(frame)):
+            copy(modes.frames[mode, axis], frame[axis])
+        search.maximise(profile.point, frame)
+        search.pull = 0.0
+        if search.maximise(profile.point, frame) < search.objective(profile.start):
+            copy(profile.start, profile.point)
     for attempt in range(14):
         for axis in range(0 if warm else len(frame)):
             copy(modes.frames[mode, axis], frame[axis])

@@ -2,13 +2,22 @@
 
 import numpy as np
 
-from bandit_pp.compiled.arrays import copy
+from bandit_pp.compiled.arrays import copy, fill
 from bandit_pp.compiled.compiler import internal
 from bandit_pp.compiled.structs import Matrix, Vector, vectors, zeros
 from bandit_pp.learners.general.likelihood import Data
 from bandit_pp.learners.general.nelder_mead import nelder_mead
 from bandit_pp.learners.general.newton import newton
-from bandit_pp.learners.general.objective import GAIN, LONGEST, Search, along, evaluate, extent
+from bandit_pp.learners.general.objective import (
+    GAIN,
+    LONGEST,
+    PROFILE,
+    SUPPORT,
+    Search,
+    along,
+    evaluate,
+    extent,
+)
 
 _PLATEAU = 3e-4  # A smaller loss is none.
 
@@ -56,10 +65,34 @@ def _climb(search: Search, point: Vector, frame: Matrix, value: float) -> None:
 
 
 @internal
+def _enter_support(search: Search, point: Vector, frame: Matrix) -> None:
+    """Move a point to a member that can give the extreme observations, if one is found."""
+    goal, search.goal = search.goal, SUPPORT
+    for i in range(len(point)):
+        fill(frame[i], 0.0)
+        frame[i, i] = 1.0
+    for restart in range(4):
+        value = search.objective(point)
+        if abs(value) < 690.0:
+            nelder_mead(search, point, value, frame, -0.2 if restart % 2 else 0.2)
+            copy(search.best, point)
+    search.goal, search.highest = goal, -np.inf
+
+
+@internal
 def _maximise(search: Search, point: Vector, frame: Matrix) -> float:
     """Move a point to the top of its hill, adapt the frame, and return the value there."""
     search.highest, search.settled = -np.inf, 1
     value = search.objective(point)
+    likelihood = search.data.likelihood
+    if (
+        value == -np.inf
+        and likelihood.irregular
+        and not likelihood.dependent
+        and search.goal != PROFILE
+    ):
+        _enter_support(search, point, frame)
+        value = search.objective(point)
     if value == -np.inf:
         return value
     for _ in range(4):
@@ -100,11 +133,12 @@ def _reach(
     return sign * short, fallen
 
 
-def new_search(data: Data) -> Search:
-    """A search over some data."""
+def new_search(data: Data, edges: int) -> Search:
+    """A search over some data, whose density has so many edges."""
     size = len(data.likelihood.start)
     return Search(
         data=data,
+        edges=zeros(edges),
         row=zeros(len(data.likelihood.template)),
         curvature=zeros(size, size),
         simplex=zeros(size + 1, size + 1),
