@@ -3,10 +3,10 @@
 import sys
 import time
 
-from analyses.learner_contract import first_models
+from analyses.learner_contract import first_models, second_models
 from analyses.learner_contract.contract import all_series, faults
 
-CASES = [*first_models.CASES]
+CASES = [*first_models.CASES, *second_models.CASES]
 
 if __name__ == "__main__":
     broken = checked = 0
