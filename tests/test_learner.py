@@ -57,6 +57,12 @@ def regrets(bandit, policy, horizon, runs, seed=1):
         ("uniform band", "thirty"),
         ("autoregression", "drawn"),
         ("parity process", "thirty"),
+        ("beta-binomial", "zeros first"),
+        ("zero-inflated binomial", "all zeros"),
+        ("Kumaraswamy", "four"),
+        ("ex-Gaussian", "low outlier"),
+        ("Poisson mixture", "four"),
+        ("Wald", "ten"),
     ],
 )
 def test_the_contract(name, series):
@@ -76,6 +82,33 @@ def test_a_misleading_start_does_not_freeze_the_estimate():
     assert ones == pytest.approx(0.97, abs=0.15 * (0.97 * 0.03 / 1000) ** 0.5)
     inflated = NAMED["zero-inflated Poisson"].family(mu=4)
     assert estimate(inflated, [4] + [0] * 1000) == pytest.approx(4 / 1001 / -np.expm1(-4), rel=0.15)
+
+
+def test_a_fixed_price_does_not_hide_the_purchase_rate():
+    assert estimate(F.HurdleLogNormal(), [0] * 47 + [9.99] * 6) == pytest.approx(
+        9.99 * 6 / 53, rel=0.03
+    )
+
+
+def test_a_narrowing_window_is_followed():
+    window = bp.family(lambda: pm.Uniform("reward", (m := pm.Normal("m", 0, 10)) - 1, m + 1))
+    series = window.at(m=25).sample(5000, seed=1)
+    found, bounds, *_ = contract.question(window(), series, stepwise=True, draws=0)
+    assert series.max() - 1 <= found <= bounds[0] <= series.min() + 1
+
+
+def test_a_prior_at_odds_with_the_data_keeps_its_own_peak():
+    prior = {"mu": pm.Normal.dist(0, 1), "sigma": pm.HalfCauchy.dist(1)}
+    series, mu, sigma = (
+        np.linspace(19, 21, 30),
+        np.linspace(-5, 25, 3000),
+        np.geomspace(0.1, 200, 600)[:, None],
+    )
+    heights = sum(stats.norm.logpdf(x, mu, sigma) for x in series) - mu**2 / 2
+    mass = (np.exp(heights - heights.max()) * sigma / (1 + sigma**2)).sum(axis=0).cumsum()
+    draws = contract.question(F.Normal(prior=prior), series, stepwise=True)[3]
+    distance = stats.kstest(draws, lambda x: np.interp(x, mu, mass / mass[-1])).statistic
+    assert distance < contract.POSTERIOR_TOLERANCE
 
 
 def test_a_hurdles_estimate_is_its_closed_form():
@@ -206,7 +239,7 @@ def test_a_run_does_not_depend_on_those_before_it():
 
 def test_a_vector_of_parameters_gives_the_categorical_answers():
     built_in = F.Categorical([0, 1, 2, 5])
-    series = built_in.at(p=[0.5, 0.3, 0.2, 0]).sample(60, seed=1)
+    series = built_in.at(p=[0.9, 0.1, 0, 0]).sample(220, seed=1)
     exact, found = (contract.question(f, series) for f in (built_in, built_in.from_model()))
     assert found[1] - found[0] == pytest.approx(exact[1] - exact[0], rel=0.03)
     assert stats.ks_2samp(found[3], exact[3]).statistic < contract.POSTERIOR_TOLERANCE

@@ -11,6 +11,7 @@ LEVELS = np.array([0.5, 3.0, 9.0])
 DEPTH_TOLERANCE = 0.15  # In the root of twice the log-likelihood given up: standard errors.
 MEAN_TOLERANCE = 0.002  # Of the distance from the estimate, where the profile levels off.
 POSTERIOR_TOLERANCE = 0.05  # Between distribution functions.
+INFINITE = 1e8  # Times the data's spread: a mean this high is as good as infinite.
 DRAWS = 20_000
 
 
@@ -84,8 +85,8 @@ def faults(case, series):
             brute.extreme(depth + DEPTH_TOLERANCE),
         )
         high = np.inf if brute.held_back > 1e-3 * scale else high + brute.held_back
-        low, high = min(low, 1e90), high if high < 1e90 else np.inf
-        slack = MEAN_TOLERANCE * abs(low - centre) + 1e-5 * scale
+        low, high = min(low, INFINITE * scale), high if high < INFINITE * scale else np.inf
+        slack = MEAN_TOLERANCE * abs(low - min(centre, low + scale)) + 1e-5 * scale
         return low - slack, high + slack
 
     centre, scale = brute.mean(brute.best[None])[0], np.std(series) or abs(series[0]) or 1.0
@@ -98,11 +99,11 @@ def faults(case, series):
                     f"{how}: the bound at {level} is {value:.6g}, outside {np.array(bands[level])}"
                 )
         for level, bound, inverse in zip(LEVELS, bounds, inverses, strict=True):
+            low, high = bands[level]
             rising = (
-                bands[level][0] + 1e-2 * scale / len(series)
-                < bound
-                < bands[level][1] - 1e-2 * scale / len(series)
-                < np.inf
+                min(bound - low, high - bound)
+                > 2 * MEAN_TOLERANCE * abs(bound - centre) + 1e-2 * scale / len(series)
+                and high < np.inf
             )
             if rising and abs(np.sqrt(2 * inverse) - np.sqrt(2 * level)) > DEPTH_TOLERANCE:
                 found.append(f"{how}: the divergence to the bound at {level} is {inverse:.4g}")

@@ -27,8 +27,8 @@ def exponential(scale):
     return lambda name: pm.Exponential(name, 1 / scale), axis
 
 
-def gamma(shape, rate, low=None):
-    axis = Axis(stats.gamma(shape, scale=1 / rate), low or 1e-7 / rate, 1e6 / rate, "log")
+def gamma(shape, rate):
+    axis = Axis(stats.gamma(shape, scale=1 / rate), 1e-7 / rate, 1e6 / rate, "log")
     return lambda name: pm.Gamma(name, shape, rate), axis
 
 
@@ -68,7 +68,6 @@ def first(value, times=1):
 ZEROS = {"zeros first": zeros_first, "all zeros": np.zeros(200)}
 # The density at a single continuous value grows without limit as the spread shrinks.
 NO_MAXIMUM = {"one": None}
-POLE = 1 + 1e-9  # A grid that starts at a mean's pole lets the harness see an infinite bound.
 
 
 def softmax(a, b):
@@ -293,11 +292,10 @@ CASES = [
     case(
         "inverse gamma",
         lambda a, b: pm.InverseGamma("reward", a, b),
-        # A member with no mean is outside the family.
-        lambda x, a, b: np.where(a > 1, gamma_density(1 / x, a, b), -np.inf),
-        lambda a, b: np.where(a > 1, b / (a - 1), np.nan),
+        lambda x, a, b: gamma_density(1 / x, a, b),
+        lambda a, b: np.where(a > 1, b / (a - 1), np.inf),
         {"edge first": first(0.02), "outlier": outlier(1e4), **NO_MAXIMUM},
-        a=(gamma(3, 0.7, POLE), 4),
+        a=(gamma(3, 0.7), 4),
         b=(half_normal(10), 6),
     ),
     case(
@@ -312,10 +310,10 @@ CASES = [
     case(
         "Pareto",
         lambda a, m: pm.Pareto("reward", a, m),
-        lambda x, a, m: np.where((a > 1) & (x >= m), np.log(a) + a * np.log(m / x), -np.inf),
-        lambda a, m: np.where(a > 1, a * m / (a - 1), np.nan),
+        lambda x, a, m: np.where(x >= m, np.log(a) + a * np.log(m / x), -np.inf),
+        lambda a, m: np.where(a > 1, a * m / (a - 1), np.inf),
         {"edge first": first(2), "outlier": outlier(1e5), "low": outlier(1.2), **NO_MAXIMUM},
-        a=(gamma(3, 1, POLE), 3),
+        a=(gamma(3, 1), 3),
         m=(half_normal(5), 2),
     ),
     case(

@@ -15,6 +15,7 @@ _DRAWS = {
     "gumbel": "{0} - {1} * np.log(random.exponential(stream))",
     "pareto": "{1} * np.exp(random.exponential(stream) / {0})",
     "t": "{1} + {2} * random.normal(stream) * np.sqrt({0} / 2 / random.gamma(stream, {0} / 2))",
+    "wald": "{2} + random.wald(stream, {0}, {1})",
     "bernoulli": "1.0 * (random.uniform(stream) < {0})",
     "binomial": "1.0 * random.binomial(stream, int({0}), {1})",
     "beta_binomial": "1.0 * random.binomial(stream, int({0}), random.beta(stream, {1}, {2}))",
@@ -36,6 +37,7 @@ def template_of(op: object) -> str | None:
     """The expression that draws from a random variable's operation, if there is one."""
     name = getattr(op, "name", "")
     ours = type(op).__module__.startswith(("pytensor.", "pymc.distributions.continuous"))
+    ours &= name != "wald" or type(op).__module__.startswith("pymc")  # PyTensor's has no shift.
     if not ours or name not in _DRAWS:
         return None
     return _DRAWS[name] + (f" if {_VALID[name]} else nan" if name in _VALID else "")

@@ -118,6 +118,14 @@ def beta(stream: Stream, a: float, b: float) -> float:
     return 1.0 / (1.0 + np.exp(log_odds + exponential(stream) / a - exponential(stream) / b))
 
 
+@inline
+def wald(stream: Stream, mean: float, shape: float) -> float:
+    """Draw from an inverse Gaussian law (Michael, Schucany and Haas 1976)."""
+    half = 0.5 * mean * normal(stream) ** 2 / shape
+    root = 1.0 + half + np.sqrt(half * (2.0 + half))
+    return mean / root if uniform(stream) * (1.0 + root) <= root else mean * root
+
+
 @allocating
 def poisson(stream: Stream, mean: float) -> float:
     """Draw a Poisson count, or NaN for a mean that has none."""

@@ -203,27 +203,3 @@ class Separator:
 
 def _rank(value: Any) -> str:
     return getattr(value, "name", "")
-
-
-@functools.lru_cache(maxsize=4096)
-def cancelling(tape: Tape, density: Any) -> Any:
-    """The summed size of the static terms that are added up in a log-density.
-
-    Its rounding error is about this size times the precision of a float.
-    """
-    if not isinstance(density, Term):
-        return ZERO
-    kind = kind_of(density)
-    if kind in ("Add", "Sub", "Neg"):
-        return sum((cancelling(tape, each) for each in density.args), ZERO)
-    if kind == "Switch":
-        condition, *sizes = density.args[0], *(cancelling(tape, each) for each in density.args[1:])
-        return (
-            tape.apply(ps.switch, condition, *sizes)
-            if is_static(condition)
-            else tape.apply(ps.maximum, *sizes)
-        )
-    if not is_static(density):
-        return ZERO
-    size = tape.apply(ps.abs, density)
-    return tape.apply(ps.switch, tape.apply(ps.lt, size, math.inf), size, ZERO)

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean as pymc_mean
@@ -39,6 +40,10 @@ def _mean_graph(variable: Any) -> Any:
         return _cut_normal(False, *inputs[2:])
     if kind == "CensoredRV" and type(inputs[0].owner.op).__name__ == "NormalRV":
         return _cut_normal(True, *inputs[0].owner.inputs[2:], *inputs[1:])
+    if kind == "TruncatedRV" and "int" in variable.dtype:  # As in a hurdle: counts from 1 on.
+        base = variable.owner.op.base_rv_op.make_node(*inputs[:-2]).default_output()
+        above = pymc_mean(base) / -pt.expm1(pm.logp(base, 0))
+        return pt.switch(pt.eq(inputs[-2], 1) & pt.isinf(inputs[-1]), above, np.nan)
     if kind not in ("MixtureRV", "_HurdleRV"):
         return pymc_mean(variable)
     _, weights, *components = inputs

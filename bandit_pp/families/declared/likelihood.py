@@ -13,7 +13,8 @@ import numpy as np
 
 from bandit_pp.compiled.breakpoints import Breakpoints
 from bandit_pp.compiled.laws import Laws
-from bandit_pp.compiled.statistics import Form, Separator, cancelling
+from bandit_pp.compiled.rounding import cancelling, propagated
+from bandit_pp.compiled.statistics import Form, Separator
 from bandit_pp.compiled.structs import zeros
 from bandit_pp.compiled.tape import is_static, kind_of, sources_of, text
 from bandit_pp.families.declared import long_run, means, quadrature
@@ -24,6 +25,7 @@ from bandit_pp.learners.general import likelihood as kinds
 from bandit_pp.learners.general.belief import General, general_belief
 
 _WIDE = 1e25  # A flat prior is the limit of normal ones this wide, so that every posterior exists.
+_MOST_NODES = 6000  # A mean that needs more is taken for none.
 _BUMPY = {"LogAddExp", "Log", "Log1p", "Sin", "Cos", ""}  # Mixtures, heavy tails and callbacks.
 
 
@@ -136,6 +138,15 @@ class LikelihoodCode:
             body = ["if previous != previous:", *indented(first), *body]
         return self._define("row, previous, x", body)
 
+    def _formula(self) -> Any:
+        """The mean's formula; NaN where it has none, or where rounding has taken its digits."""
+        mean = math.nan if self.formula is None else self.formula
+        lines = self.program.assign(
+            ["mean", "error"], [mean, propagated(self.program.tape, mean)], self.slots
+        )
+        lost = "error > 1e10 * (abs(mean) + likelihood.spread)"
+        return self._define("row", [*lines, f"return nan if {lost} else float(mean)"])
+
     def _edges(self) -> Any:
         """Those that depend on the past count as NaN."""
         edges, others = (
@@ -177,9 +188,7 @@ class LikelihoodCode:
             ),
             "remainder": self._remainder(),
             "edges": self._edges(),
-            "formula": self._define(
-                "row", self._returning(math.nan if self.formula is None else self.formula)
-            ),
+            "formula": self._formula(),
             "mean": long_run.long_run_mean if graph.dependent else means.mean_of,
         }
         if self.pays_error and self.formula is None:
@@ -195,7 +204,7 @@ class LikelihoodCode:
             histories=zeros(1, program.history_size),
             log_density=program.kernels[1],
         )
-        landmarks, room = len(self.edges + self.marks + self.atoms), quadrature.MOST_NODES // 8
+        landmarks, room = len(self.edges + self.marks + self.atoms), _MOST_NODES
         states = long_run.MOST_STATES * (program.graph.dependent and self.formula is None)
         rule = quadrature.Rule(
             laws=laws,

@@ -65,6 +65,20 @@ def _real_states(
 
 
 @internal
+def _step_size(likelihood: DeclaredLikelihood, centre: float, spread: float) -> float:
+    """About how far the process goes in one step from the centre."""
+    best, most = spread, 0.0
+    for k in range(-8, 24):
+        distance = spread * 2.0**k
+        up, down = centre + distance, centre - distance
+        mass = distance * (
+            _step_density(likelihood, centre, up) + _step_density(likelihood, centre, down)
+        )
+        best, most = (distance, mass) if mass > most else (best, most)
+    return best
+
+
+@internal
 def long_run_mean(likelihood: DeclaredLikelihood, row: Vector) -> float:
     """The mean reward of a process; NaN if it has none, or settles on no grid."""
     mean = likelihood.formula(row)
@@ -72,6 +86,9 @@ def long_run_mean(likelihood: DeclaredLikelihood, row: Vector) -> float:
         return mean
     copy(row[: likelihood.laws.rows.shape[1]], likelihood.laws.rows[0])
     centre, spread = likelihood.centre, likelihood.spread or abs(likelihood.centre) or 1.0
+    if not likelihood.discrete:  # A few observations say little about the scale.
+        stride = _step_size(likelihood, centre, spread)
+        spread = min(max(spread, stride), 8.0 * stride)
     values, widths, chances = likelihood.states[0], likelihood.states[1], likelihood.states[2]
     flows, extras = likelihood.flows, likelihood.states[3:]
     for attempt in range(5):

@@ -203,6 +203,16 @@ def _adapt(likelihood: DeclaredLikelihood, size: int) -> float:
     return mean
 
 
+@inline
+def _has_heavy_tail(likelihood: DeclaredLikelihood, side: float) -> bool:
+    """Whether the density on one side falls no faster than 1 / x^2, far beyond any data."""
+    near, far = (
+        likelihood.laws.log_density(0, side * 1e60),
+        likelihood.laws.log_density(0, side * 1e70),
+    )
+    return -300.0 < near < -130.0 and near - 2.0 * np.log(1e10) <= far < near
+
+
 @internal
 def mean_of(likelihood: DeclaredLikelihood, row: Vector) -> float:
     """The mean of independent rewards; NaN if they have none."""
@@ -214,6 +224,8 @@ def mean_of(likelihood: DeclaredLikelihood, row: Vector) -> float:
     near = np.ceil(mean) if likelihood.discrete else mean
     if mean == mean and (mean >= 0.0 or laws.log_density(0, near) > -np.inf):
         return mean
+    if _has_heavy_tail(likelihood, 1.0):
+        return np.nan if _has_heavy_tail(likelihood, -1.0) else np.inf
     size = list_marks(likelihood, row)
     mean = _sum(likelihood) if likelihood.discrete else _integrate(likelihood, size, False)
     if mean != mean and not likelihood.discrete:  # The peak may be far from every mark.

@@ -18,6 +18,7 @@ from bandit_pp.learners.general.objective import LIKELIHOOD, POSTERIOR
 from bandit_pp.learners.general.posterior import Pool, members_of, pick_member, reweigh
 from bandit_pp.learners.general.probes import Probes, follow, new_probes
 from bandit_pp.learners.general.profile import Profile
+from bandit_pp.learners.general.profile_search import new_profile
 from bandit_pp.learners.general.search import new_search
 from bandit_pp.learners.general.summary import new_summariser
 from bandit_pp.learners.learner import NO_LIKELIHOOD, NO_MEAN, NO_POSTERIOR
@@ -239,7 +240,7 @@ def general_belief(
     methods = {"upper": _upper, "divergence": _divergence, "draw": _draw}
     return General(
         data=data,
-        profile=profile.new_profile(fitted, "upper" in needs or "divergence" in needs),
+        profile=new_profile(fitted, "upper" in needs or "divergence" in needs),
         pool=posterior.new_pool(sampled, "draw" in needs),
         first_pulls=first_pulls,
         reset=_reset,

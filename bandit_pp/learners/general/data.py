@@ -128,7 +128,7 @@ def _at_extremes(data: Data, row: Vector, rounded: bool) -> float:
     """What the extreme observations add: minus infinity if the member cannot give them.
 
     While only one value has been seen, a member could shrink onto it and gain without limit. So
-    one that is narrower than the value's resolution loses again.
+    that value counts as spread over its resolution.
     """
     likelihood = data.likelihood
     low = density_at(likelihood, row, data.smallest)
@@ -136,8 +136,11 @@ def _at_extremes(data: Data, row: Vector, rounded: bool) -> float:
         return 0.0 if low + likelihood.laws.log_density(0, data.largest) > -np.inf else -np.inf
     coarse = len(likelihood.start) > 1 and (rounded or data.continuous > 1)
     resolution = (_RESOLUTION if coarse else 1e-11) * abs(data.smallest) or 1e-20
-    excess = np.logaddexp(0.0, 4.0 * (low + np.log(resolution)))
-    return -0.5 * data.continuous * excess if low > -np.inf else -np.inf
+    change, sides = 0.0, 0
+    for x in (data.smallest - resolution, data.smallest + resolution):
+        beside = likelihood.laws.log_density(0, x)
+        change, sides = (change + beside - low, sides + 1) if beside > -np.inf else (change, sides)
+    return data.continuous * change / (1 + sides) if sides and low > -np.inf else -np.inf
 
 
 @internal

@@ -11,7 +11,7 @@ from bandit_pp.compiled.structs import Struct, Vector
 # What is kept beside the statistics' totals: nothing; a count of each value; the observations,
 # which a summary stands in for; or the observations, to be gone through each time.
 TOTALS, COUNTS, SUMMARY, OBSERVATIONS = range(4)
-LARGEST = 1e100  # A mean this many standard errors from the estimate counts as infinite.
+LARGEST = 1e9  # A mean ten times this many standard errors from the estimate counts as infinite.
 
 
 class Likelihood(Struct):

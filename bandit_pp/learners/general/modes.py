@@ -17,7 +17,7 @@ from bandit_pp.learners.general.starts import MOST_OPTIONS, list_options, scatte
 from bandit_pp.learners.general.summary import Summariser, is_condensed, summarise, thin
 
 MOST_MODES = 4
-_FORGOTTEN = 40.0  # Where peaks are many, one this far below the highest is dropped.
+_FORGOTTEN = 200.0  # A peak is dropped this far below the highest, and more with more data.
 COVERED = 4.5  # Standard errors around each peak, within which a summary is checked.
 _SURPRISE = 4.0  # A refit that gains more than this calls for a wide search.
 
@@ -102,7 +102,7 @@ def _climb(modes: Modes, row: int) -> None:
     while place and _beats(modes, place, place - 1):
         _swap(modes, place, place - 1)
         place -= 1
-    limit = _FORGOTTEN if modes.search.data.likelihood.multimodal else np.inf
+    limit = _FORGOTTEN + 5.0 * modes.search.data.count  # A lower peak may yet overtake.
     while (
         modes.size > MOST_MODES or not 0.0 <= modes.values[0] - modes.values[modes.size - 1] < limit
     ):
@@ -169,8 +169,12 @@ def _search_widely(modes: Modes) -> None:
     search, base, likelihood = modes.search, modes.base, modes.search.data.likelihood
     random.start(modes.stream, 0, 0, 0, 0)
     copy(likelihood.start, base)
-    if not modes.size or (modes.goal == POSTERIOR and len(base) > 1):
-        _climb_from(modes, base)  # A prior that is at odds with the data has a peak of its own.
+    for axis in range(len(base) if modes.goal == POSTERIOR and len(base) > 1 else 0):
+        _scan(modes, axis, False)  # A prior that is at odds with the data has a peak of its own.
+        _climb_from(modes, base)
+        copy(likelihood.start, base)
+    if not modes.size:
+        _climb_from(modes, base)
     if not modes.size or likelihood.multimodal:
         for attempt in range(4000):
             if search.objective(base) > -np.inf:

@@ -58,12 +58,14 @@ def _differences(search: Search, point: Vector, value: float, direction: Vector,
 
 
 @internal
-def _whiten(search: Search, frame: Matrix) -> tuple[float, bool]:
+def _whiten(search: Search, frame: Matrix) -> tuple[float, bool, bool]:
     """Make the frame's curvature the identity, and set Newton's step.
 
-    Returns its expected gain, and whether some directions were too nearly parallel to trust it.
+    Returns its expected gain, whether some directions were nearly parallel, and whether the
+    objective bends upwards anywhere.
     """
     factor, gradient, gain, parallel = search.curvature, search.gradient, 0.0, False
+    convex = False
     fill(search.direction, 0.0)
     for i in range(len(frame)):
         own = abs(factor[i, i])
@@ -76,12 +78,13 @@ def _whiten(search: Search, frame: Matrix) -> tuple[float, bool]:
             gradient[i] -= factor[i, k] * gradient[k]
             step(frame[i], -factor[i, k], frame[k], frame[i])
         parallel |= own > 1e-3 and abs(factor[i, i]) < 0.02 * own
+        convex |= factor[i, i] < -1e-3
         factor[i, i] = np.sqrt(max(abs(factor[i, i]), 1e-4 * own)) if own > 1e-3 else 1.0
         _scale(frame[i], 1.0 / factor[i, i])
         gradient[i] /= factor[i, i]
         step(search.direction, gradient[i], frame[i], search.direction)
         gain += 0.5 * gradient[i] ** 2
-    return gain, parallel
+    return gain, parallel, convex
 
 
 @internal
@@ -119,7 +122,7 @@ def _run_uphill(
 def newton(search: Search, point: Vector, frame: Matrix, value: float) -> bool:
     """Climb from a point. Returns whether it ended on a smooth peak or a plateau."""
     for turn in range(60):
-        trouble, parallel = 0, False
+        trouble, parallel, convex = 0, False, False
         for i in range(len(frame)):
             trouble |= _differences(search, point, value, frame[i], i)
             if not trouble & 1 and search.curvature[i, i] < -1e-3:
@@ -132,9 +135,11 @@ def newton(search: Search, point: Vector, frame: Matrix, value: float) -> bool:
                     both = along(search, point, _STEP, search.direction)
                     cross = (search.ahead[i] + search.ahead[k] - both - value) / _STEP**2
                     search.curvature[i, k] = cross if abs(cross) < np.inf else 0.0
-            expected, parallel = _whiten(search, frame)
+            expected, parallel, convex = _whiten(search, frame)
             gain = _line_search(search, point, value, expected)
         progress = search.highest - value
+        if search.stage == 2:
+            return True
         if progress > 0.01 * GAIN:  # So that noise moves no parameter that the data leaves open.
             copy(search.best, point)
             value = search.highest
@@ -146,7 +151,12 @@ def newton(search: Search, point: Vector, frame: Matrix, value: float) -> bool:
             continue
         if trouble & 1 and progress < 1.0:
             return False
-        if expected < 0.02 and abs(gain - expected) < 0.1 * expected and progress < 1.1 * gain:
+        if (
+            not (convex or parallel)
+            and expected < 0.02
+            and abs(gain - expected) < 0.1 * expected
+            and progress < 1.1 * gain
+        ):
             return True
         if progress < GAIN + 1e-14 * abs(value):
             return expected < 2e-3

@@ -28,6 +28,7 @@ class Search(Struct):
     log_likelihood: float  # with its log-likelihood and, for a profile, its mean.
     mean: float
     guarded: int  # 1 if a member that has no mean counts as outside the family.
+    stage: int  # 1 during a climb, and 2 once that has found an infinite mean within its depth.
     settled: int  # 0 if the last search was still climbing when it ran out of digits or steps.
     best: Vector  # The best point that the search has seen.
     highest: float
@@ -89,6 +90,8 @@ def _nearness(search: Search) -> float:
 @internal
 def evaluate(search: Search, point: Vector) -> float:
     """The value at a point; minus infinity outside the family."""
+    if search.stage == 2:
+        return -np.inf
     likelihood = search.data.likelihood
     prior = likelihood.place(search.row, point)
     value = -np.inf
@@ -108,6 +111,12 @@ def evaluate(search: Search, point: Vector) -> float:
             value += (
                 rise(search, search.mean) / search.slope if search.mean == search.mean else np.nan
             )
+            if (
+                search.stage
+                and excess <= 1.0
+                and search.mean - search.estimate >= LARGEST * search.unit
+            ):
+                search.stage, search.highest = 2, -np.inf
     if not abs(value) < np.inf or (search.guarded and np.isnan(likelihood.mean(search.row))):
         return -np.inf
     if value > search.highest:

@@ -145,7 +145,7 @@ def follow(probes: Probes) -> bool:
         allowed = _UNSEEN + 0.3 * max(modes.values[0] - modes.values[mode] - 4.0, 0.0)
         if not abs(rows[2 * size + mode, column] - here) < allowed:
             return False
-    shift = change = along = spread = total = regular = 0.0
+    shift = change = along = spread = total = regular = doubt = floor = 0.0
     least, most = np.inf, -np.inf
     for axis in range(size):
         up, down = rows[1 + 2 * axis, column] - here, rows[2 + 2 * axis, column] - here
@@ -171,10 +171,13 @@ def follow(probes: Probes) -> bool:
             means = probes.means[axis]
             rate, bend = parabola(falls, means[0] - probes.mean, means[1] - probes.mean)
             change += root * (rate + 0.5 * bend * root)
+            doubt += abs(bend * root)
+            floor += min(abs(means[0] - probes.mean), abs(means[1] - probes.mean)) ** 2
             along, spread = along + rate * root, spread + rate * rate
     if not (
         shift < _MOST_SHIFT * (0.4 if data.likelihood.irregular else 1.0)
         and abs(change) + abs(here) < np.inf
+        and doubt <= 0.3 * np.sqrt(floor) + 1e-13 * abs(probes.mean)  # The mean is nearly linear.
     ):
         return False
     if regular and not (most < 1.2 * _MOST_GROWTH and least > -0.1 and most - least < 0.2):

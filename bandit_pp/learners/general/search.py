@@ -95,14 +95,19 @@ def _maximise(search: Search, point: Vector, frame: Matrix) -> float:
         value = search.objective(point)
     if value == -np.inf:
         return value
+    search.stage = 1
     for _ in range(4):
         _climb(search, point, frame, value)
         value = search.highest
+        if search.stage == 2:
+            copy(search.best, point)
+            break
         _leave_plateau(search, point, frame)
         if search.highest < value + _PLATEAU:
             break
         copy(search.best, point)
         value = search.highest
+    search.stage = 0
     return value
 
 
