@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.scalar as ps
+import pytensor.tensor as pt
 from numpy.typing import NDArray
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
@@ -121,6 +122,13 @@ class Translator:
             return [self._each(lambda value: self._choose(valid, value, -np.inf), args[0])]
         if kind in _UNCHANGED or isinstance(op, CheckAndRaise):
             return args[:1]
+        if kind in ("Softmax", "LogSoftmax"):
+            exponentials = pt.exp((x := node.inputs[0]) - x.max(axis=op.axis, keepdims=True))
+            total = exponentials.sum(axis=op.axis, keepdims=True)
+            plain = (
+                exponentials / total if kind == "Softmax" else pt.log(exponentials) - pt.log(total)
+            )
+            return [self._value(plain, {x: args[0]})]
         if kind == "Shape":
             return [objects(np.array(args[0].shape))]
         if kind == "MakeVector":

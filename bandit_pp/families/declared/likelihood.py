@@ -162,6 +162,7 @@ class LikelihoodCode:
     def fields(self) -> dict[str, Any]:
         """Those of the likelihood that every arm shares."""
         program, graph, tape = self.program, self.program.graph, self.program.tape
+        past = Breakpoints(tape, program.previous, program.densities[:1])
         mixed = [
             term
             for term in tape.needed([self.form.remainder])
@@ -179,6 +180,7 @@ class LikelihoodCode:
             "coefficients": self.coefficients,
             "atoms": len(self.atoms),
             "pays_error": self.pays_error,
+            "may_skip": past.complete and not past.edges,
             "doubts_formula": self.formula is program.stated_mean,
             "place": self._place(),
             "tally": self._tally(),

@@ -28,6 +28,8 @@ def _step_density(likelihood: DeclaredLikelihood, previous: float, x: float) -> 
 @internal
 def _whole_states(likelihood: DeclaredLikelihood, centre: float, reach: float) -> int:
     stride, size = np.ceil(2.0 * reach / (MOST_STATES - 2)), 0
+    if stride > 1.0 and not likelihood.may_skip:
+        stride, reach = 1.0, 0.5 * (MOST_STATES - 2)
     x = np.floor(centre - reach)
     while x <= centre + reach and size < MOST_STATES:
         if x >= 0.0 or _step_density(likelihood, np.rint(centre), x):

@@ -32,6 +32,7 @@ class DeclaredLikelihood(Likelihood):
 
     # For a process.
     pays_error: int
+    may_skip: int  # 1 if the density is smooth in the previous count, so that a grid may skip some.
     states: Matrix  # Rows of their values, their widths and their stationary chances.
     flows: Matrix
     predict: Callable[[Vector, float], float]

@@ -13,7 +13,7 @@ from bandit_pp.learners.belief import HUGE, Belief
 from bandit_pp.learners.general import bounds, posterior, profile
 from bandit_pp.learners.general.data import add, forget
 from bandit_pp.learners.general.likelihood import Data, Likelihood
-from bandit_pp.learners.general.modes import new_modes
+from bandit_pp.learners.general.modes import add_start, new_modes
 from bandit_pp.learners.general.objective import LIKELIHOOD, POSTERIOR
 from bandit_pp.learners.general.posterior import Pool, members_of, pick_member, reweigh
 from bandit_pp.learners.general.probes import Probes, follow, new_probes
@@ -122,23 +122,35 @@ def _catch_up(belief: General) -> None:
         _refit_profile(belief)
 
 
+@inline
+def _must_ask_again(belief: General, answer: float) -> bool:
+    """Refit if the profile needs that, or if its search has come upon a higher peak."""
+    modes = belief.profile.probes.modes
+    surpassed, modes.search.surplus = modes.search.surplus > 0.01, 0.0
+    if surpassed:
+        add_start(modes, modes.search.likelier)
+    if surpassed or np.isnan(answer):
+        _refit_profile(belief)
+    return surpassed or np.isnan(answer)
+
+
 @internal
 def _upper(belief: General, level: float) -> float:
     _catch_up(belief)
-    bound = bounds.upper(belief.profile, level)
-    if np.isnan(bound):
-        _refit_profile(belief)
-        bound = bounds.upper(belief.profile, level)
+    bound, tries = bounds.upper(belief.profile, level), 0
+    while tries < 2 and _must_ask_again(belief, bound):
+        bound, tries = bounds.upper(belief.profile, level), tries + 1
+    belief.profile.probes.modes.search.surplus = 0.0
     return bound
 
 
 @internal
 def _divergence(belief: General, mean: float) -> float:
     _catch_up(belief)
-    value = bounds.divergence(belief.profile, mean)
-    if np.isnan(value):
-        _refit_profile(belief)
-        value = bounds.divergence(belief.profile, mean)
+    value, tries = bounds.divergence(belief.profile, mean), 0
+    while tries < 2 and _must_ask_again(belief, value):
+        value, tries = bounds.divergence(belief.profile, mean), tries + 1
+    belief.profile.probes.modes.search.surplus = 0.0
     return value
 
 

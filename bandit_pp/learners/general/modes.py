@@ -269,6 +269,15 @@ def _find_modes(modes: Modes) -> None:
     modes.typical, modes.searched_at = modes.values[0] / data.count, data.count
 
 
+@internal
+def add_start(modes: Modes, point: Vector) -> None:
+    """Have the next refit climb from a point as well."""
+    modes.size = min(modes.size + 1, MOST_MODES)
+    copy(point, modes.points[modes.size - 1])
+    for axis in range(len(point)):
+        copy(modes.frames[0, axis], modes.frames[modes.size - 1, axis])
+
+
 def new_modes(search: Search, summariser: Summariser, goal: int) -> Modes:
     """The peaks of the likelihood or of the posterior."""
     size, rows = len(search.best), MOST_MODES + 1

@@ -42,6 +42,9 @@ class Search(Struct):
     steepness: float
     pull: float  # The weight of a pull away from the boundaries.
 
+    surplus: float  # The most by which a member met on the way was likelier than the peak,
+    likelier: Vector  # and that member.
+
     edges: Vector
 
     trial: Vector
@@ -103,6 +106,9 @@ def evaluate(search: Search, point: Vector) -> float:
     if search.goal == POSTERIOR:
         value += prior
     elif search.goal == PROFILE and value > -np.inf:
+        if value - search.peak > search.surplus:
+            search.surplus = value - search.peak
+            copy(point, search.likelier)
         excess = max(2.0 * (search.peak - value), 0.0) / search.depth**2
         value = -search.depth / search.steepness * excess ** (0.5 * search.steepness)
         value -= search.pull * remoteness(likelihood, point) if search.pull else 0.0

@@ -150,5 +150,5 @@ def new_search(data: Data, edges: int) -> Search:
         objective=evaluate,
         maximise=_maximise,
         reach=_reach,
-        **vectors(size, "best", "trial", "direction", "gradient", "ahead"),
+        **vectors(size, "best", "likelier", "trial", "direction", "gradient", "ahead"),
     )
