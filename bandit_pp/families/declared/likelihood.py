@@ -181,6 +181,7 @@ class LikelihoodCode:
             "atoms": len(self.atoms),
             "pays_error": self.pays_error,
             "may_skip": past.complete and not past.edges,
+            "has_formula": self.formula is not None,
             "doubts_formula": self.formula is program.stated_mean,
             "place": self._place(),
             "tally": self._tally(),

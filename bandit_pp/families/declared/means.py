@@ -20,6 +20,7 @@ _LONGEST_SUM = 600
 class DeclaredLikelihood(Likelihood):
     """A likelihood with what it takes to find means."""
 
+    has_formula: int
     doubts_formula: int  # 1 if a user's formula may give nonsense where there is no mean.
     landmarks: Vector  # What ``edges`` writes when it has room: the edges, other marks, the atoms.
     atoms: int
@@ -231,4 +232,6 @@ def mean_of(likelihood: DeclaredLikelihood, row: Vector) -> float:
     mean = _sum(likelihood) if likelihood.discrete else _integrate(likelihood, size, False)
     if mean != mean and not likelihood.discrete:  # The peak may be far from every mark.
         mean = _integrate(likelihood, size, True)
+        if likelihood.has_formula:  # Where that loses its digits, so does the density.
+            return mean
     return mean if mean == mean else _adapt(likelihood, list_marks(likelihood, row))

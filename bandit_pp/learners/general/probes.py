@@ -102,6 +102,8 @@ def _refit(probes: Probes) -> None:
         row[len(search.row)] = 0.0
     for axis in range(size):
         probes.slopes[axis] = 0.0
+        if data.likelihood.multimodal and not is_two_sided(probes, axis):  # A likely trap.
+            modes.next_search = min(modes.next_search, 1.1 * modes.searched_at + 1.0)
         for side in range(2 if modes.goal == LIKELIHOOD else 0):
             probes.means[axis, side] = data.likelihood.mean(probes.rows[1 + 2 * axis + side])
     if modes.goal == LIKELIHOOD:
