@@ -13,7 +13,7 @@ from study import options
 import bandit_pp as bp
 
 study = options()
-horizons, runs = ([100, 1000], 10) if study.quick else ([10_000, 100_000], 2000)
+horizons, runs = ([100, 1000], 10) if study.quick else ([10_000, 100_000], 1000)
 
 
 @numba.njit

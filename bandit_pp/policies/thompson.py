@@ -6,6 +6,7 @@ from typing import Any
 
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.candidates import Candidates
 from bandit_pp.policies import indices
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.policies.state import State
@@ -20,6 +21,12 @@ def _chooser(spend: indices.Choose) -> indices.Choose:
         return spend(state)
 
     return choose
+
+
+@inline
+def _score(state: State, arm: int, t: float, log_t: float) -> float:
+    """The same draws arm by arm, which spares cheap ones a second pass over the scores."""
+    return state.arms[arm].draw(state.stream)
 
 
 @functools.cache
@@ -52,4 +59,6 @@ class Thompson(Policy):
         beliefs = [self.belief(family) for family in set(self.believed(setting))]
         if all(type(each) is Belief and each.draw is beliefs[0].draw for each in beliefs):
             return indices.every_round(_score_with(beliefs[0].draw), bool(setting.budget)), None
+        if all(isinstance(each, Candidates) for each in beliefs):
+            return indices.every_round(_score, bool(setting.budget)), None
         return _chooser(indices.take_mix if setting.budget else indices.take_best), None

@@ -104,7 +104,7 @@ def choose_start(profile: Profile, mode: int, depth: float) -> tuple[float, bool
     probes, modes, size = profile.probes, profile.probes.modes, len(profile.point)
     data = modes.search.data
     thorough = not profile.depth or (modes.searched != 0 and not profile.count) or modes.size > 1
-    thorough |= data.count < 8 * size or data.likelihood.multimodal != 0
+    thorough |= data.count < (25 if data.likelihood.multimodal else 8) * size
     for axis in range(size):
         thorough |= not is_two_sided(probes, axis)
     best, warm = -np.inf, False
