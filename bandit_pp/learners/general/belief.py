@@ -23,8 +23,10 @@ from bandit_pp.learners.general.search import new_search
 from bandit_pp.learners.general.summary import new_summariser
 from bandit_pp.learners.learner import NO_LIKELIHOOD, NO_MEAN, NO_POSTERIOR
 
-_DRAWS_PER_MEMBER = 6  # A pool that has given more is replaced by one four times as large,
-_LARGEST_POOL = 4096  # up to this size.
+_DRAWS_PER_MEMBER = (
+    6  # A pool that has given more is replaced by a larger one; sooner with little data.
+)
+_LARGEST_POOL = 4096
 
 
 class General(Belief):
@@ -172,7 +174,7 @@ def _draw(belief: General, stream: Stream) -> float:
         else:  # It is likely to rest as long as it did before.
             _renew(belief, stream, min(max(belief.resting // 12, least), _LARGEST_POOL))
         belief.pooled, belief.resting = belief.pulls, 0
-    elif belief.draws > _DRAWS_PER_MEMBER * pool.weights.size:
+    elif belief.draws > min(1 + belief.pulls // 2, _DRAWS_PER_MEMBER) * pool.weights.size:
         _renew(belief, stream, min(max(belief.resting // 2, pool.weights.size), _LARGEST_POOL))
     belief.draws += 1
     belief.resting += 1

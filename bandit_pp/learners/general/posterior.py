@@ -58,7 +58,7 @@ def members_of(pool: Pool) -> Matrix:
 
 
 @internal
-def _fit_proposal(pool: Pool) -> None:
+def _fit_proposal(pool: Pool, wide: bool) -> None:
     modes, proposal = pool.probes.modes, pool.proposal
     proposal.size = 0
     for mode in range(modes.size):
@@ -78,6 +78,13 @@ def _fit_proposal(pool: Pool) -> None:
                 )
             if not scales[0] + scales[1]:
                 scales[0] = scales[1] = 1.0
+        proposal.size += 1
+    if wide:  # A funnel's mouth lies far out along several axes at once.
+        copy(proposal.centres[0], proposal.centres[proposal.size])
+        for axis in range(len(pool.slopes)):
+            copy(proposal.frames[0, axis], proposal.frames[proposal.size, axis])
+            for side in range(2):
+                proposal.scales[proposal.size, axis, side] = 3.0 * proposal.scales[0, axis, side]
         proposal.size += 1
 
 
@@ -207,7 +214,9 @@ def _renew(pool: Pool, stream: random.Stream, count: int) -> None:
     resize(pool.members, count * (size + COLUMNS))
     resize(pool.weights, count)
     prepare_search(pool.probes)
-    _fit_proposal(pool)
+    _fit_proposal(
+        pool, size > 1 and (count > 64 * (1 + size) or pool.probes.modes.search.data.count < 10)
+    )
     _sample(pool, stream)
     extra, enough = proposal.size, 0.45 * 0.88**size * count / proposal.size
     if pool.effective < enough:
@@ -261,7 +270,7 @@ def new_pool(probes: Probes, needed: bool) -> Pool:
         ratio = (1.0 + ratio) ** (1.0 / max(size, 2))
     return Pool(
         probes=probes,
-        proposal=new_proposal(len(probes.modes.values), size),
+        proposal=new_proposal(len(probes.modes.values) + 1, size),
         members=Buffer(),
         weights=Buffer(),
         strides=ratio ** -np.arange(float(size)),
