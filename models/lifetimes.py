@@ -1,7 +1,7 @@
 """Weibull lifetimes
 
 Three designs of a part, where the reward is how long it lasts. The shape is known and the scale
-is not. One free parameter is what compiled confidence bounds need, so every policy can play.
+is not.
 """
 
 import pymc as pm
