@@ -3,7 +3,7 @@
 import numpy as np
 
 from bandit_pp.compiled.compiler import inline, internal
-from bandit_pp.compiled.structs import Vector
+from bandit_pp.compiled.structs import Matrix, Vector
 
 
 @inline
@@ -11,6 +11,14 @@ def fill(values: Vector, value: float) -> None:
     """Set every entry."""
     for i in range(len(values)):
         values[i] = value
+
+
+@inline
+def set_identity(matrix: Matrix) -> None:
+    """Make a square matrix the identity."""
+    for i in range(len(matrix)):
+        fill(matrix[i], 0.0)
+        matrix[i, i] = 1.0
 
 
 @inline

@@ -48,9 +48,8 @@ class LikelihoodCode:
 
         found = self._breakpoints = Breakpoints(tape, program.x, [density])
         self.edges, self.atoms = list(found.edges), list(found.atoms)
-        self.marks = list(found.marks)
-        if graph.dependent:
-            self.marks = [*found.edges, *Breakpoints(tape, program.previous, [density]).edges]
+        self._past = Breakpoints(tape, program.previous, [density])
+        self.marks = [*found.edges, *self._past.edges] if graph.dependent else list(found.marks)
         outputs = [self.form.remainder, *program.next_memory, *program.densities[1:]]
         extra = [term for term in tape.hoisted(outputs) if term not in program.slots]
         start = program.size + len(program.slots)
@@ -162,7 +161,6 @@ class LikelihoodCode:
     def fields(self) -> dict[str, Any]:
         """Those of the likelihood that every arm shares."""
         program, graph, tape = self.program, self.program.graph, self.program.tape
-        past = Breakpoints(tape, program.previous, program.densities[:1])
         mixed = [
             term
             for term in tape.needed([self.form.remainder])
@@ -180,7 +178,7 @@ class LikelihoodCode:
             "coefficients": self.coefficients,
             "atoms": len(self.atoms),
             "pays_error": self.pays_error,
-            "may_skip": past.complete and not past.edges,
+            "may_skip": self._past.complete and not self._past.edges,
             "has_formula": self.formula is not None,
             "doubts_formula": self.formula is program.stated_mean,
             "place": self._place(),
@@ -207,13 +205,13 @@ class LikelihoodCode:
             histories=zeros(1, program.history_size),
             log_density=program.kernels[1],
         )
-        landmarks, room = len(self.edges + self.marks + self.atoms), _MOST_NODES
+        landmarks = len(self.edges + self.marks + self.atoms)
         states = long_run.MOST_STATES * (program.graph.dependent and self.formula is None)
         rule = quadrature.Rule(
             laws=laws,
             discrete=program.graph.discrete,
-            nodes=np.empty(room),
-            weights=np.empty(room),
+            nodes=np.empty(_MOST_NODES),
+            weights=np.empty(_MOST_NODES),
             stack=zeros(64, 5),
         )
         return means.DeclaredLikelihood(

@@ -1,6 +1,6 @@
 """The general learner as a belief. It does no work until it is asked for something."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -23,9 +23,8 @@ from bandit_pp.learners.general.search import new_search
 from bandit_pp.learners.general.summary import new_summariser
 from bandit_pp.learners.learner import NO_LIKELIHOOD, NO_MEAN, NO_POSTERIOR
 
-_DRAWS_PER_MEMBER = (
-    6  # A pool that has given more is replaced by a larger one; sooner with little data.
-)
+# A pool that has given more draws is replaced by a larger one; sooner with little data.
+_DRAWS_PER_MEMBER = 6
 _LARGEST_POOL = 4096
 
 
@@ -136,24 +135,22 @@ def _must_ask_again(belief: General, answer: float) -> bool:
     return surpassed or np.isnan(answer)
 
 
-@internal
-def _upper(belief: General, level: float) -> float:
-    _catch_up(belief)
-    bound, tries = bounds.upper(belief.profile, level), 0
-    while tries < 2 and _must_ask_again(belief, bound):
-        bound, tries = bounds.upper(belief.profile, level), tries + 1
-    belief.profile.probes.modes.search.surplus = 0.0
-    return bound
+def _asking(read: Callable[[Profile, float], float]) -> Callable[[General, float], float]:
+    """Build a method that reads the profile one way, and refits where it must."""
+
+    @internal
+    def ask(belief: General, question: float) -> float:
+        _catch_up(belief)
+        answer, tries = read(belief.profile, question), 0
+        while tries < 2 and _must_ask_again(belief, answer):
+            answer, tries = read(belief.profile, question), tries + 1
+        belief.profile.probes.modes.search.surplus = 0.0
+        return answer
+
+    return ask
 
 
-@internal
-def _divergence(belief: General, mean: float) -> float:
-    _catch_up(belief)
-    value, tries = bounds.divergence(belief.profile, mean), 0
-    while tries < 2 and _must_ask_again(belief, value):
-        value, tries = bounds.divergence(belief.profile, mean), tries + 1
-    belief.profile.probes.modes.search.surplus = 0.0
-    return value
+_upper, _divergence = _asking(bounds.upper), _asking(bounds.divergence)
 
 
 @internal

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bandit_pp.compiled import random
-from bandit_pp.compiled.arrays import copy, fill, step
+from bandit_pp.compiled.arrays import copy, set_identity, step
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Cube, Ints, Matrix, Struct, Vector, vectors, zeros
 from bandit_pp.learners.general.objective import POSTERIOR, Search
@@ -119,15 +119,12 @@ def _climb_again(modes: Modes) -> None:
 @internal
 def _climb_from(modes: Modes, point: Vector) -> None:
     copy(point, modes.points[modes.size])
-    for axis in range(len(modes.frames[modes.size])):
-        direction = modes.frames[modes.size][axis]
-        fill(direction, 0.0)
-        direction[axis] = 1.0
+    set_identity(modes.frames[modes.size])
     modes.climb(modes.size)
 
 
 @internal
-def _scan(modes: Modes, axis: int, climb: bool) -> float:
+def _scan(modes: Modes, axis: int, climb: bool) -> None:
     """Move the base to its best option along an axis; or else climb from every other hill there."""
     base, heights, here, best = modes.base, modes.heights, modes.base[axis], 0
     size = list_options(modes.search.data, axis, here, modes.options)
@@ -150,7 +147,6 @@ def _scan(modes: Modes, axis: int, climb: bool) -> float:
         if modes.options[k] == here and (climb or heights[k] >= heights[best] - 1e-9):
             best = k
     base[axis] = modes.options[best]
-    return heights[best]
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bandit_pp.compiled.arrays import copy, fill, step
+from bandit_pp.compiled.arrays import copy, fill, set_identity, step
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Matrix, Vector
 from bandit_pp.learners.general.objective import GAIN, LONGEST, Search, along, extent
@@ -145,9 +145,8 @@ def newton(search: Search, point: Vector, frame: Matrix, value: float) -> bool:
             value = search.highest
         search.settled = not trouble & 2
         if parallel and turn < 4:
-            for i in range(0 if turn else len(frame)):  # The frame suited other data: start afresh.
-                fill(frame[i], 0.0)
-                frame[i, i] = 1.0
+            if not turn:  # The frame suited other data: start afresh.
+                set_identity(frame)
             continue
         if trouble & 1 and progress < 1.0:
             return False

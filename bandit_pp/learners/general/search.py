@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bandit_pp.compiled.arrays import copy, fill
+from bandit_pp.compiled.arrays import copy, set_identity
 from bandit_pp.compiled.compiler import internal
 from bandit_pp.compiled.structs import Matrix, Vector, vectors, zeros
 from bandit_pp.learners.general.likelihood import Data
@@ -68,9 +68,7 @@ def _climb(search: Search, point: Vector, frame: Matrix, value: float) -> None:
 def _enter_support(search: Search, point: Vector, frame: Matrix) -> None:
     """Move a point to a member that can give the extreme observations, if one is found."""
     goal, search.goal = search.goal, SUPPORT
-    for i in range(len(point)):
-        fill(frame[i], 0.0)
-        frame[i, i] = 1.0
+    set_identity(frame)
     for restart in range(4):
         value = search.objective(point)
         if abs(value) < 690.0:
