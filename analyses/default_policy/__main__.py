@@ -10,7 +10,7 @@ from analyses.default_policy.suite import problem
 
 P = bp.policies
 RIVALS = {"Thompson": P.Thompson(), "IMED": P.IMED(), "π*": P.BlockUCB()}
-PROBLEMS = int(sys.argv[1]) if sys.argv[1:] else 55
+PROBLEMS = int(sys.argv[1]) if sys.argv[1:] else 78
 
 
 def measure(seed):
@@ -47,7 +47,8 @@ def measure(seed):
 
 def summary(rows):
     def geometric(name):
-        return np.exp(np.log(rows[name]).mean())
+        """No ratio counts as below 0.4, so that no problem of almost no regret decides a mean."""
+        return np.exp(np.log(rows[name].clip(lower=0.4)).mean())
 
     off = np.maximum(rows["forecast"], 1 / rows["forecast"])
     return {

@@ -65,11 +65,14 @@ def restart(learner: Learner) -> None:
 
 
 @internal
-def _borrow_spread(learner: Learner, belief: Belief) -> None:
+def widest_spread(learner: Learner, belief: Belief) -> float:
+    """How far from this arm's sample mean the rewards of any arm typically lie, at most."""
+    widest = 0.0
     for other in learner.arms:
         if other.pulls:
             distance = abs(other.mean - belief.mean) + (other.squares / other.pulls) ** 0.5
-            belief.stand_in = max(belief.stand_in, distance)
+            widest = max(widest, distance)
+    return widest
 
 
 @inline
@@ -78,7 +81,7 @@ def learn(learner: Learner, arm: int, observation: float) -> None:
     belief = learner.arms[arm]
     update(belief, observation)
     if belief.first_pulls > 1 and is_constant(belief):  # It estimates a spread, and sees none.
-        _borrow_spread(learner, belief)
+        belief.stand_in = max(belief.stand_in, widest_spread(learner, belief))
 
 
 @contextlib.contextmanager

@@ -33,7 +33,7 @@ def _break_tie(scores: Vector, top: float, stream: Stream) -> int:
 
 
 @functools.lru_cache(maxsize=256)
-def _best_by(score: Score) -> Choose:
+def best_by(score: Score) -> Choose:
     """Build a function that scores every arm and returns the best. Ties split evenly."""
 
     @inline
@@ -55,7 +55,7 @@ def _stored(state: State, arm: int, t: float, log_t: float) -> float:
     return checked_score(state.scores[arm])
 
 
-take_best = _best_by(_stored)
+take_best = best_by(_stored)
 
 
 @inline
@@ -93,7 +93,7 @@ def every_round(score: Score, budgeted: bool) -> Choose:
             state.scores[arm] = score(state, arm, t, log_t)
         return state.spend()
 
-    return choose if budgeted else _best_by(score)
+    return choose if budgeted else best_by(score)
 
 
 @kernel

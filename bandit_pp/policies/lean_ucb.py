@@ -1,66 +1,145 @@
-"""The recommended policy: KL-UCB at a level that follows what is at stake."""
+"""The recommended policy: KL-UCB at a level that follows what is at stake.
+
+An arm's *bonus* is its upper bound less its estimate. It changes slowly, so it is kept until the
+arm's pulls, its estimate or the planned rounds have moved by a set fraction. Most rounds then cost
+one addition and one comparison.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.budgets.mix import Mix
-from bandit_pp.compiled.arrays import fill
+from bandit_pp.budgets.mix import Mix, spend
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Vector, vectors
-from bandit_pp.learners.belief import optimistic_mean
+from bandit_pp.learners.belief import HUGE, optimistic_mean
+from bandit_pp.learners.learner import widest_spread
 from bandit_pp.policies.base import Rules
-from bandit_pp.policies.ceilings import CeilingState, UpperBoundPolicy, reset_ceilings, void_ceiling
 from bandit_pp.policies.horizon import TakesHorizon
-from bandit_pp.policies.indices import Score
+from bandit_pp.policies.indices import Score, best_by, from_mix
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
 # These were tuned on the seeds below 1,000 of analyses/default_policy.
 _STAKES, _CROWDING, _MARGIN, _AHEAD = 8.0, 1.25, 0.25, 3.0
-_RECOUNT = 1.05  # An arm's crowd is counted again once its pulls have grown by this factor.
+_GROWTH = 1.04  # A bonus is kept until the pulls or the planned rounds grow by this factor,
+_DRIFT = 0.25  # or the estimate moves by this part of it.
+_WIDEST = 3.0  # An arm that has had its share gets at most this many times a normal's bonus.
+_SEVERAL = -2
 
 
-class LeanState(CeilingState):
-    """How each arm's pulls stood among the others' when its crowd was last counted."""
+class LeanState(State):
+    """Each arm's bonus, and what it was computed from."""
 
-    roots: Vector  # The square root of its pulls, and at least 1.
-    weights: Vector  # Its stakes, per planned round over its pulls.
-    due: Vector  # The pulls at which to count again.
+    stakes: Vector  # The level's constant, over the arm's largest share.
+    bonuses: Vector
+    anchors: Vector  # The estimate at that time.
+    roots: Vector  # The square root of the pulls at that time.
+    due: Vector  # The pulls at which the bonus is too old.
+    expiry: float  # The round at which all are.
+    bounds: Vector  # Each estimate plus its bonus.
+    changed: int  # The one arm with a pull or an outcome since the last choice, or _SEVERAL.
+    rival: float  # Without a budget: the highest bound of the other arms.
 
 
 @internal
 def _reset(state: LeanState) -> None:
-    reset_ceilings(state)
-    fill(state.roots, 1.0)
-    fill(state.due, 0.0)
+    state.expiry, state.changed = 0.0, _SEVERAL
 
 
 @internal
 def _observe(state: LeanState, arm: int, observation: float) -> None:
-    void_ceiling(state, arm, observation)
-    pulls = state.arms[arm].pulls
-    if pulls >= state.due[arm]:
-        root = state.roots[arm] = np.sqrt(pulls)
-        crowd = 0.0
-        for other in state.usable:
-            crowd += min(state.roots[other] / root, 1.0)
-        state.weights[arm] = state.settings[0] / (state.reach[arm] * crowd**_CROWDING)
-        state.due[arm] = _RECOUNT * pulls
+    if arm != state.changed:
+        state.changed = _SEVERAL
+
+
+@internal
+def _fresh_bonus(state: LeanState, arm: int, t: float) -> float:
+    belief, foresight, horizon = state.arms[arm], state.settings[0], state.settings[1]
+    known = max(horizon, t)
+    planned = (known if horizon else _AHEAD * t) + foresight
+    root, crowd = np.sqrt(belief.asked), 1.0
+    for other in state.usable:
+        crowd += min(state.roots[other] / root, 1.0) if other != arm else 0.0
+    stake = state.stakes[arm] / (belief.asked * crowd**_CROWDING)
+    level = np.log(1.0 + stake * planned)
+    level += _MARGIN * np.log(1.0 + level * level)
+    bonus = optimistic_mean(belief, level) - belief.estimate
+    if stake * known < 1.0 and belief.pulls:
+        spread = widest_spread(state.learner, belief) or np.inf
+        bonus = min(bonus, _WIDEST * spread * np.sqrt(2.0 * level / belief.pulls))
+    return bonus * (1.0 - 1e-9)  # Breaks ties between finite candidates.
+
+
+@inline
+def _is_current(state: LeanState, arm: int, t: float) -> bool:
+    belief = state.arms[arm]
+    steady = abs(belief.estimate - state.anchors[arm]) <= _DRIFT * state.bonuses[arm]
+    return steady & (belief.asked + belief.pulls < state.due[arm]) & (t < state.expiry)
 
 
 @inline
 def _score(state: LeanState, arm: int, t: float, log_t: float) -> float:
-    belief, foresight, horizon = state.arms[arm], state.settings[1], state.settings[2]
-    planned = (max(horizon, t) if horizon else _AHEAD * t) + foresight
-    level = np.log(1.0 + state.weights[arm] * planned / belief.asked)
-    highest = optimistic_mean(belief, level + _MARGIN * np.log(1.0 + level * level))
-    return highest + 1e-9 * (belief.estimate - highest)  # Breaks ties between finite candidates.
+    bonus = state.bonuses[arm] if _is_current(state, arm, t) else _fresh_bonus(state, arm, t)
+    return state.arms[arm].estimate + bonus
+
+
+@inline
+def _update(state: LeanState, arm: int) -> float:
+    """Bring an arm's bound up to date, and return it."""
+    belief, t = state.arms[arm], float(state.round)
+    if not _is_current(state, arm, t):
+        bonus = state.bonuses[arm] = _fresh_bonus(state, arm, t)
+        state.anchors[arm], state.roots[arm] = belief.estimate, np.sqrt(belief.asked)
+        state.due[arm] = (belief.asked + belief.pulls) * (_GROWTH if bonus < HUGE / 2 else 1.0)
+    bound = state.bounds[arm] = belief.estimate + state.bonuses[arm]
+    return bound
+
+
+@internal
+def _update_all(state: LeanState) -> None:
+    for arm in state.usable:
+        state.roots[arm] = np.sqrt(state.arms[arm].asked)
+    for arm in state.usable:
+        _update(state, arm)
+    if state.round >= state.expiry:
+        state.expiry = _GROWTH * max(state.round, state.settings[1])
+
+
+@inline
+def _stored(state: LeanState, arm: int, t: float, log_t: float) -> float:
+    return state.bounds[arm]
+
+
+_highest_bound = best_by(_stored)
+
+
+@internal
+def _choose_arm(state: LeanState) -> int:
+    if state.changed == _SEVERAL or state.round >= state.expiry:
+        _update_all(state)
+    elif _update(state, state.changed) > state.rival:
+        return state.changed
+    best, rival = _highest_bound(state), -np.inf
+    for arm in range(len(state.bounds)):
+        rival = max(rival, state.bounds[arm] if arm != best else -np.inf)
+    state.changed, state.rival = best, rival
+    return best
+
+
+@internal
+def _choose_mix(state: LeanState) -> int:
+    if state.changed == _SEVERAL or state.round >= state.expiry:
+        _update_all(state)
+    else:
+        _update(state, state.changed)
+    arm = state.changed = from_mix(state, spend(state.mix, state.bounds, state.round))
+    return arm
 
 
 @dataclass(frozen=True)
-class LeanUCB(UpperBoundPolicy, TakesHorizon):
+class LeanUCB(TakesHorizon):
     r"""Score an arm by its upper confidence bound, at a level that follows what is at stake.
 
     The level is :math:`\ell + \frac14 \log(1 + \ell^2)`, with
@@ -84,20 +163,26 @@ class LeanUCB(UpperBoundPolicy, TakesHorizon):
     caution: float = 1 / 16
     foresight: float = 0
 
+    needs = ("upper",)
+    handles_dependence = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         validation.number("caution", self.caution, 0, closed=False)
         validation.number("foresight", self.foresight, 0)
 
     def constants(self, setting: Setting) -> list[float]:
-        return [_STAKES * self.caution, self.foresight, self.horizon or 0]
+        return [self.foresight, self.horizon or 0]
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
-        names = "ceilings", "basic", "exact_at", "roots", "weights", "due"
-        return LeanState(reset=_reset, **vectors(len(setting.names), *names))
+        return LeanState(
+            reset=_reset,
+            stakes=_STAKES * self.caution / setting.reach.clip(min=1e-300),
+            **vectors(len(setting.names), "bonuses", "anchors", "roots", "due", "bounds"),
+        )
 
     def rules(self, setting: Setting) -> Rules:
-        return super().rules(setting)[0], _observe
+        return _choose_mix if setting.budget else _choose_arm, _observe
 
     def compiled_score(self) -> Score:
         return _score

@@ -4,8 +4,13 @@ With k arms, a worse arm whose largest share is x gets about :math:`\log(1 + n K
 That is its even part of the rounds while it cannot be told from the best, and tends to
 :math:`\log n / K`. A strict budget adds the worth of the balance that is left over, and a
 reserve takes away what it buys.
+
+A budget also adds the risk of giving up a dear arm of the mix. Its share is x, a drop of d in its
+mean would leave a resource unspent, and that takes a divergence of K. The risk is about
+:math:`\frac23 x^3 d n / (1 + n K / 4)^2`, a form fitted to the default policy on two normal arms.
 """
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -40,6 +45,24 @@ def _unspent(bound: Any) -> float:
     return float(best.prices.values @ steps) * (1.5 if len(steps) > 1 else 0.5) * setting.strict
 
 
+def _risk_of_idling(bound: Any, horizons: Floats) -> Floats:
+    """The regret from runs that wrongly give up a dear arm, and so leave a resource unspent."""
+    setting, shares, prices = bound.bandit.setting, bound.allocation.shares, bound.allocation.prices
+    played, binding = shares.values > 0, prices.values > 0
+    if not binding.any():
+        return 0 * horizons
+    net = (setting.costs - setting.per_round)[np.ix_(played, binding)]
+    effects = np.linalg.pinv(np.column_stack([net, np.ones(len(net))]))[:-1]  # Of means on prices.
+    drops = np.full(len(played), np.inf)
+    with np.errstate(divide="ignore"):
+        drops[played] = (prices.values[binding, None] / effects.clip(min=0)).min(axis=0)
+    downward = dataclasses.replace(setting.model, sign=-setting.sign)
+    kl_inf = downward.infima(bound.bandit.truth, drops[None], 0 * shares.values[None], int)[0]
+    dear = kl_inf < np.inf
+    losses = 2 / 3 * shares.values[dear] ** 3 * drops[dear] * horizons[:, None]
+    return (losses / (1 + horizons[:, None] * kl_inf[dear] / 4) ** 2).sum(axis=1)
+
+
 def expected(bound: Any, horizons: Floats) -> tuple[Floats, Floats]:
     """The regret at each horizon, and the pulls by horizon and arm."""
     setting, gaps, kl_inf = bound.bandit.setting, bound.gaps.values, bound.kl_inf.values
@@ -49,7 +72,7 @@ def expected(bound: Any, horizons: Floats) -> tuple[Floats, Floats]:
         learning = np.log1p(even * kl_inf[worse]) / kl_inf[worse]
     pulls = np.zeros((len(horizons), len(gaps)))
     pulls[:, worse] = np.where(kl_inf[worse] > 0, np.fmax(learning, np.minimum(even, 1)), even)
-    regret = pulls[:, worse] @ gaps[worse] + _unspent(bound)
+    regret = pulls[:, worse] @ gaps[worse] + _unspent(bound) + _risk_of_idling(bound, horizons)
     if setting.budget:  # A reserve buys reward at the prices, as far as better arms can use it.
         best, gains = bound.allocation, bound.bandit.gains
         room = gains[setting.usable].max() - setting.sign * best.value
