@@ -6,8 +6,8 @@ arms that the balance covers. With fixed costs the balance follows from the coun
 
 States are grouped into *sheets*, one for each count of the first arm's successes and failures. A
 sheet holds all counts of the other arms, and depends only on itself and on the two sheets with one
-more pull of the first arm. So it overwrites one of those, and sheets with equally many pulls can be
-filled in parallel.
+more pull of the first arm. So it overwrites one of those. Sheets are filled in *tiles*, which span a
+range of that arm's pulls and of its failures. A tile's sheets stay in the processor's cache.
 
 Within a sheet, list the other arms' failures and successes in turn, and let ``sums[i]`` be the
 total from entry i on. A state's place is its rank by those totals, so a smaller sheet is the start
@@ -31,10 +31,11 @@ class Induction(Struct):
     priors: Matrix  # Each arm's alpha and beta.
     net: IntMatrix  # (arm, resource): cost less the rate.
     reserve: Ints
-    mirrored: int  # 1 for two arms that are alike. See ``fill_sheets``.
+    mirrored: int  # 1 for two arms that are alike. See ``fill_tile``.
     fewer: IntMatrix  # [total, d]: the lists of d counts whose sum is below the total.
     values: Vector  # The sheets, by the first arm's successes,
     starts: Ints  # and where each starts.
+    layers: Ints  # Where the best arms of the sheets with each number of pulls start.
     wins: Vector  # The last arm's alpha plus 0, 1, 2, ...
 
     sums: Ints
@@ -166,30 +167,33 @@ def _fill_sheet(
             sums[k] = sums[i]
 
 
-@kernel
-def fill_sheets(
-    work: Induction, pulls: int, first: int, stop: int, beyond: Vector, best: NDArray[np.uint8]
-) -> None:
-    """Fill the sheets with so many pulls of the first arm, for a range of its successes.
-
-    ``beyond`` is the sheet at ``stop`` as it was. ``best`` is empty, or has room for the best arms
-    of all sheets with these pulls.
-
-    If the arms are ``mirrored``, only states in which the second has at least as many pulls are
-    filled. With equally many, only a pull of the second is tried; :func:`mirror` does the rest.
-    """
-    size = len(best) // (pulls + 1)
-    for successes in range(first, stop):
-        sheet = work.values[work.starts[successes] :]
-        above = work.values[work.starts[successes + 1] :] if successes + 1 < stop else beyond
-        _fill_sheet(work, pulls, successes, sheet, above, best[successes * size :][:size])
-
-
-@kernel
-def mirror(work: Induction, pulls: int) -> None:
+@inline
+def _mirror(work: Induction, pulls: int) -> None:
     """With equal pulls, the first arm is worth what the second is with the arms swapped."""
     values, starts, row = work.values, work.starts, work.fewer[pulls, 2]
     for one in range(pulls + 1):
         for other in range(one):
             here, there = starts[one] + row + other, starts[other] + row + one
             values[here] = values[there] = max(values[here], values[there])
+
+
+@kernel
+def fill_tile(
+    work: Induction, pulls: int, height: int, failures: int, width: int, best: NDArray[np.uint8]
+) -> None:
+    """Fill the sheets from these pulls and failures of the first arm down.
+
+    The tiles with more pulls or more failures must be done. ``best`` is empty, or has room for the
+    best arms of all states.
+
+    If the arms are ``mirrored``, a tile is one whole layer. Only states in which the second arm has
+    at least as many pulls are filled. With equally many, only a pull of the second is tried.
+    """
+    for lost in range(failures, max(failures - width, -1), -1):
+        for pulled in range(pulls, max(pulls - height, lost - 1), -1):
+            won, size = pulled - lost, work.fewer[work.horizon - pulled, len(work.sums)]
+            sheet, above = work.values[work.starts[won] :], work.values[work.starts[won + 1] :]
+            own = best[work.layers[pulled] + won * size :][:size]
+            _fill_sheet(work, pulled, won, sheet, above, own)
+    if work.mirrored:
+        _mirror(work, pulls)

@@ -3,10 +3,11 @@
 import json
 import math
 import weakref
+from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,14 @@ from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.execution.run import require_memory, worker_count
 from bandit_pp.execution.threads import progress_bar
 from bandit_pp.families import Binomial
-from bandit_pp.optimum.induction import Induction, fill_sheets, mirror
+from bandit_pp.optimum.induction import Induction, fill_tile
 from bandit_pp.problem import Setting
 
 MOST_BYTES = 8e9
 MOST_RECORDED_ARMS = 8  # One byte holds the best arms of a state.
 _CERTAIN = 1e200  # The weight of the prior that stands for a known chance.
-_WORTH_A_THREAD = 300_000  # States.
+_WORTH_THREADS = 10**7  # States.
+_HEIGHT, _WIDTH = 8, 16  # Of a tile of two arms. These were the fastest at 300 rounds.
 
 
 def _priors(setting: Setting) -> Floats:
@@ -83,15 +85,25 @@ def _require_solvable(setting: Setting, horizon: int, record: bool) -> int:
     return states
 
 
+def _waves(top: int, height: int, width: int) -> list[list[tuple[int, int]]]:
+    """Each tile's most pulls and failures, in groups whose tiles do not wait for each other."""
+    waves = defaultdict(list)
+    for row, pulls in enumerate(range(top - 1, -1, -height)):
+        for column, failures in enumerate(range(top - 1, -1, -width)):
+            if failures - width < pulls:
+                waves[row + column].append((pulls, failures))
+    return [waves[number] for number in sorted(waves)]
+
+
 def solve(
     setting: Setting, horizon: int, record: bool, workers: int, progress: bool | None
 ) -> Table:
     """Go backwards through every state. ``record`` keeps the best arms of each."""
     priors, states = _priors(setting), _require_solvable(setting, horizon, record)
     net, size = setting.units.net, 2 * len(priors) - 2
-    mirrored = (
-        size == 2 and not record and (priors[0] == priors[1]).all() and (net[0] == net[1]).all()
-    )
+    workers = workers if states > _WORTH_THREADS else 1
+    alike = size == 2 and (priors[0] == priors[1]).all() and (net[0] == net[1]).all()
+    mirrored = alike and not record and workers == 1
     fewer = np.ones((horizon + 2, size + 1), np.int64)
     fewer[0] = 0
     for length in range(1, size + 1):
@@ -108,6 +120,7 @@ def solve(
         "fewer": fewer,
         "values": values,
         "starts": starts,
+        "layers": layers,
         "wins": priors[-1, 0] + np.arange(horizon),
     }
     works = [
@@ -119,27 +132,22 @@ def solve(
         )
         for _ in range(workers)
     ]
+    top = (horizon + 1) // 2 if mirrored else horizon
+    height = _HEIGHT if size == 2 and not mirrored else 1
+    width = top if workers == 1 else _WIDTH if size == 2 else 1
+
+    def fill(work: Induction, tiles: Iterator[tuple[int, int]]) -> None:
+        for pulls, failures in tiles:
+            fill_tile(work, pulls, height, failures, width, best)
+
     with ThreadPoolExecutor(workers) as pool, progress_bar(states, "states", progress) as bar:
-        for pulls in reversed(range((horizon + 1) // 2 if mirrored else horizon)):
-            count = layers[pulls + 1] - layers[pulls]
-            parts = max(min(workers, pulls + 1, count // _WORTH_A_THREAD), 1)
-            edges, sheet = (
-                [part * (pulls + 1) // parts for part in range(parts + 1)],
-                count // (pulls + 1),
-            )
-            beyond = [values[starts[stop] :][:sheet] for stop in edges[1:]]
-            beyond[:-1] = [each.copy() for each in beyond[:-1]]  # Another thread overwrites them.
-            own = best[layers[pulls] : layers[pulls + 1]]
-            jobs: list[Any] = [
-                (works[i], pulls, *edges[i : i + 2], beyond[i], own) for i in range(parts)
-            ]
-            running = [pool.submit(fill_sheets, *job) for job in jobs[1:]]
-            fill_sheets(*jobs[0])
+        for wave in _waves(top, height, width):
+            tiles = iter(wave)  # The threads take from it in turn.
+            running = [pool.submit(fill, work, tiles) for work in works[1 : len(wave)]]
+            fill(works[0], tiles)
             for future in running:
                 future.result()
-            if mirrored:
-                mirror(works[0], pulls)
-            bar.update(count)
+            bar.update(states - layers[max(wave[0][0] + 1 - height, 0)] - bar.n)
     return Table(float(values[0]), states, fewer, layers, best)
 
 
