@@ -3,6 +3,7 @@
 import math
 import numbers
 import secrets
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -84,3 +85,13 @@ def seed(value: Any) -> int:
 def _brief(value: Any) -> str:
     text = repr(value)
     return text if len(text) <= 120 else text[:117] + "..."
+
+
+def names(given: list[Any]) -> list[Any]:
+    """Arms' names: all whole numbers, or else all strings."""
+    whole = all(isinstance(name, numbers.Integral) for name in given)
+    plain = [int(name) if whole else str(name) for name in given]
+    name, times = Counter(plain).most_common(1)[0]
+    if times > 1:
+        raise InputError(f"arms has the duplicate name {name!r}. Give each arm its own name.")
+    return plain

@@ -127,6 +127,11 @@ class Struct:
         for name, value in fields.items():
             getattr(type(self), name).fset(self, value)
 
+    def inherit(self, base: type["Struct"], **methods: Any) -> None:
+        """Set methods that were written for a base, so that they are not compiled again."""
+        for name, method in methods.items():
+            getattr(base, name).fset(self, method)
+
     def __reduce__(self) -> Any:
         raise TypeError("A struct holds addresses, so it cannot be copied or pickled.")
 

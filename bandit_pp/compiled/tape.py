@@ -130,13 +130,13 @@ def _simplified(op: Any, args: Sequence[Any]) -> Any:
 
 
 class Tape:
-    """A growing list of terms, each built once."""
+    """A growing list of terms, each built once. It can call the callbacks of a ``source``."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: "Tape | None" = None) -> None:
         self._terms: dict[Any, Term] = {}
         self.hidden: list[str] = []  # What callbacks depend on, which no statement shows.
         self._operations: dict[tuple[Any, tuple[str, ...]], str] = {}
-        self._callbacks: dict[str, tuple[Any, Any]] = {}
+        self._callbacks: dict[str, tuple[Any, Any]] = source._callbacks if source else {}
 
     def input(self, name: str, source: str) -> Term:
         """A value that the generated function can read under this name."""
@@ -184,11 +184,13 @@ class Tape:
 
     def needed(self, outputs: Iterable[Any], stop: Iterable[Term] = ()) -> list[Term]:
         """The computed terms that the outputs rest on, in order, down to those in ``stop``."""
-        found, stops = {value for value in outputs if isinstance(value, Term)}, set(stop)
-        for term in reversed(self._terms.values()):
-            if term in found and term not in stops:
-                found.update(arg for arg in term.args if isinstance(arg, Term))
-        return [term for term in self._terms.values() if term in found and term.op is not None]
+        found, stops, pending = set(), set(stop), list(outputs)
+        while pending:
+            term = pending.pop()
+            if isinstance(term, Term) and term.op is not None and term not in found:
+                found.add(term)
+                pending += () if term in stops else term.args
+        return sorted(found, key=lambda term: int(term.name[1:]))
 
     def substitute(self, value: Any, replacements: Mapping[Term, Any]) -> Any:
         """A value with other terms or constants in place of some of its terms."""
@@ -205,12 +207,13 @@ class Tape:
         static = (t for t in (*used, *outputs) if isinstance(t, Term) and is_static(t))
         return list(dict.fromkeys(term for term in static if term.op is not None))
 
-    def _formula(self, term: Term) -> str:
+    def formula(self, term: Term, arguments: Iterable[str]) -> str:
+        """The expression that computes a term from its arguments, as they are written."""
         if isinstance(term.op, str):
-            return term.op.format(*map(text, term.args))
+            return term.op.format(*arguments)
         key = term.op, tuple(map(dtype_of, term.args))
         name = self._operations.setdefault(key, f"{kind_of(term)}_{len(self._operations)}")
-        return f"{name}({', '.join(map(text, term.args))})"
+        return f"{name}({', '.join(arguments)})"
 
     def lines(self, outputs: Sequence[Any], slots: Mapping[Term, int] | None = None) -> list[str]:
         """Statements that compute the outputs, reading terms in ``slots`` from ``row``."""
@@ -218,7 +221,7 @@ class Tape:
         return [
             f"{term.name} = np.{term.dtype.replace('bool', 'bool_')}(row[{slots[term]}])"
             if term in slots
-            else f"{term.name} = {self._formula(term)}"
+            else f"{term.name} = {self.formula(term, map(text, term.args))}"
             for term in self.needed(outputs, slots)
         ]
 

@@ -6,7 +6,8 @@ nanoseconds a step. An operation with no scalar form still works: it calls back 
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
+from scipy.linalg import solve_triangular
 
 from bandit_pp.compiled.draws import template_of
 from bandit_pp.compiled.fingerprints import fingerprint
@@ -30,7 +32,7 @@ from bandit_pp.compiled.tape import Tape, Term, dtype_of, text
 PLAIN_MODE = Mode(linker="py", optimizer=None)
 
 _REARRANGING = {
-    *("DimShuffle", "Reshape", "CumOp", "Dot", "Split", "IncSubtensor", "AdvancedIncSubtensor"),
+    *("DimShuffle", "Reshape", "CumOp", "Split", "IncSubtensor", "AdvancedIncSubtensor"),
     *("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"),
 }
 _UNCHANGED = {"ScalarFromTensor", "TensorFromScalar", "SpecifyShape", "ViewOp", "DeepCopyOp"}
@@ -70,11 +72,24 @@ def _perform(node: Any, inputs: Sequence[Any]) -> list[Any]:
     return [objects(unwrap(objects(cell[0]))) for cell in storage]  # Assignment nests 0-d arrays.
 
 
-class Translator:
-    """Turns graphs into arrays of terms."""
+def _conjuncts(conditions: Sequence[Any]) -> Iterator[Any]:
+    """The arrays of tests that all these conditions are made of."""
+    for each in conditions:
+        if each.owner and type(each.owner.op).__name__ in ("All", "MakeVector"):
+            yield from _conjuncts(each.owner.inputs)
+        else:
+            yield each
 
-    def __init__(self, tape: Tape, *, callbacks: bool = True) -> None:
-        self.tape, self.callbacks = tape, callbacks
+
+class Translator:
+    """Turns graphs into arrays of terms.
+
+    PyMC voids every entry of a log-density if one has invalid parameters. With ``by_entry`` only
+    that one is voided, so that it depends on its own parameters alone.
+    """
+
+    def __init__(self, tape: Tape, *, callbacks: bool = True, by_entry: bool = False) -> None:
+        self.tape, self.callbacks, self.by_entry = tape, callbacks, by_entry
 
     def __call__(self, output: Any, inputs: Mapping[Any, Any]) -> NDArray[np.object_]:
         """Translate ``output``, given the terms that stand for its inputs."""
@@ -89,12 +104,24 @@ class Translator:
             elif current.owner is None:
                 data = current.data if isinstance(current, Constant) else current.get_value()
                 seen[current] = objects(data) if hasattr(current.type, "dtype") else data
+            elif self.by_entry and type(current.owner.op).__name__ == "CheckParameterValue":
+                seen[current] = self._checked_by_entry(*current.owner.inputs, seen=seen)
             elif missing := [each for each in current.owner.inputs if each not in seen]:
                 pending += missing
             else:
                 results = self._node(current.owner, [seen[each] for each in current.owner.inputs])
                 seen.update(zip(current.owner.outputs, results, strict=True))
         return seen[variable]
+
+    def _checked_by_entry(self, value: Any, *conditions: Any, seen: dict[Any, Any]) -> Any:
+        result, both = self._value(value, seen), functools.partial(self.tape.apply, ps.and_)
+        for condition in _conjuncts(conditions):
+            tests = self._each(functools.partial(self._as, "bool"), self._value(condition, seen))
+            shape = result.shape if tests.shape[: result.ndim] == result.shape else ()
+            rows = tests.reshape(math.prod(shape), -1)
+            valid = np.array([functools.reduce(both, row, np.True_) for row in rows], object)
+            result = self._each(self._choose, valid.reshape(shape), result, -np.inf)
+        return result
 
     def _each(self, function: Any, *arrays: Any) -> NDArray[np.object_]:
         with np.errstate(all="ignore"):
@@ -139,8 +166,26 @@ class Translator:
             axis = op.axis if args[0].ndim else int(args[0].item())
             return [np.concatenate([arg for arg in args if arg.ndim], axis)]
         if kind in _REARRANGING:
-            return self._rearrange(node, args, 2 if "Inc" in kind or kind == "Dot" else 1)
+            return self._rearrange(node, args, 2 if "Inc" in kind else 1)
+        core = type(getattr(op, "core_op", op)).__name__
+        if core == "Dot":
+            numbers = (self._each(functools.partial(self._as, "float64"), arg) for arg in args)
+            return [objects(np.asarray(np.matmul(*numbers), object))]
+        solves = core in ("Solve", "SolveTriangular")
+        if solves and args[0].size == len(args[0].T) ** 2 and not _is_symbolic(args[0]):
+            return [self._solve(getattr(op, "core_op", op), *args)]
         return self._call_back(node, args)
+
+    def _solve(self, op: Any, matrix: Any, right: Any) -> NDArray[np.object_]:
+        """Multiply by the inverse of a constant matrix, as a multivariate normal prior does."""
+        square = matrix.astype(float).reshape(matrix.shape[-2:])
+        if type(op).__name__ == "SolveTriangular":
+            inverse = solve_triangular(square, np.eye(len(square)), lower=op.lower)
+        else:
+            inverse = np.linalg.inv(square)
+        columns = np.moveaxis(right, -op.b_ndim, 0)
+        rows = [sum(columns[k] * row[k] for k in np.flatnonzero(row)) for row in inverse]
+        return np.moveaxis(np.array(rows, object), 0, -op.b_ndim)
 
     def _rearrange(self, node: Any, args: list[Any], data: int) -> list[Any]:
         """Let the operation move the terms about."""
@@ -148,7 +193,7 @@ class Translator:
             return self._among_indices(node, args, data, computed)
         indices = map(_concrete, args[data:], node.inputs[data:])
         moved = [arg.copy() for arg in args[:data]]
-        if type(node.op).__name__ in ("CumOp", "Dot") or data == 2:  # These do arithmetic.
+        if type(node.op).__name__ == "CumOp" or data == 2:  # These do arithmetic.
             moved = [self._each(functools.partial(self._as, "float64"), arg) for arg in moved]
         try:
             return _perform(node, [*moved, *indices])
@@ -161,6 +206,9 @@ class Translator:
             raise Untranslatable(f"the shape of {node.op} may vary")
         terms = list(dict.fromkeys(e for i in at for e in args[i].flat if isinstance(e, Term)))
         length = max(args[0].shape, default=0)
+        picks = len(terms) > 1 and len(at) == data == 1 and "Advanced" in type(node.op).__name__
+        if picks and (found := self._entry_by_entry(node, args, at[0])) is not None:
+            return [found]
         if (2 * length + 1) ** len(terms) > _MOST_CHOICES:
             return self._call_back(node, args)
         result = None
@@ -183,6 +231,21 @@ class Translator:
         if result is None:
             raise Untranslatable(f"no index suits {node.op}")
         return [result]
+
+    def _entry_by_entry(self, node: Any, args: list[Any], at: int) -> Any:
+        """The same, where each index picks one entry of the result; otherwise None."""
+        result, indices = np.nan, self._each(functools.partial(self._as, "float64"), args[at])
+        for value in range(max(args[0].shape)):
+            fixed = [*args[:at], objects(np.full(indices.shape, value)), *args[at + 1 :]]
+            try:
+                (option,) = self._rearrange(node, fixed, 1)
+            except IndexError:
+                break
+            if option.size != indices.size:
+                return None
+            chosen = self._each(functools.partial(self.tape.apply, ps.eq, float(value)), indices)
+            result = self._each(self._choose, chosen.reshape(option.shape), option, result)
+        return result
 
     def _reduce(self, node: Any, values: NDArray[np.object_]) -> NDArray[np.object_]:
         op, dtype = node.op, node.outputs[0].dtype
@@ -232,15 +295,23 @@ class Translator:
 
     def _draw(self, node: Any, size: Any, parameters: list[Any]) -> NDArray[np.object_]:
         op, number = node.op, functools.partial(self._as, "float64")
-        if op.name == "categorical" and parameters[0].ndim == 1 and (size is None or not size.size):
-            point = self.tape.call("random.uniform(stream)")
-            below = (self.tape.apply(ps.ge, point, edge) for edge in np.cumsum(parameters[0])[:-1])
-            return objects(sum(map(number, below), np.float64(0)))
+        if op.name == "categorical":
+            chances = parameters[0]
+            shape = chances.shape[:-1] if size is None or not size.size else tuple(map(int, size))
+            rows = np.broadcast_to(chances, (*shape, chances.shape[-1])).reshape(
+                -1, chances.shape[-1]
+            )
+            return objects(np.array(list(map(self._pick, rows)), object).reshape(shape))
         if (template := template_of(op)) is None:
             raise Untranslatable(op.name)
         if size is not None:
             parameters = [np.broadcast_to(each, tuple(map(int, size))) for each in parameters]
         return self._each(lambda *args: self.tape.call(template, *map(number, args)), *parameters)
+
+    def _pick(self, chances: NDArray[np.object_]) -> Any:
+        point = self.tape.call("random.uniform(stream)")
+        below = (self.tape.apply(ps.ge, point, edge) for edge in np.cumsum(chances)[:-1])
+        return sum((self._as("float64", each) for each in below), np.float64(0))
 
     def _callback(self, function: Any, arguments: int, name: str) -> str:
         if not self.callbacks:

@@ -64,3 +64,9 @@ def stoppably(task: Callable[[Control], Any]) -> Any:
     results = []
     on_threads(lambda _, control: results.append(task(control)), [None], 1, 0, "", False)
     return results[0]
+
+
+def check_stop() -> None:
+    """On a worker whose work has been stopped, end it. The main thread hears Ctrl-C by itself."""
+    if hasattr(_WORKER, "control") and _WORKER.control.stop:
+        raise KeyboardInterrupt

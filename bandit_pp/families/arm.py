@@ -33,8 +33,10 @@ class Arm:
         return MappingProxyType(dict(self.values))
 
     @functools.cached_property
-    def mean(self) -> float:
-        """The mean reward."""
+    def mean(self) -> Any:
+        """The mean reward. For a joint model it is an array, by arm."""
+        if self.family.arms:
+            return np.array([view.mean(self.values) for view in self.family.by_arm])
         mean = self.family.mean(self.values)
         return mean if isinstance(mean, Estimate) else float(mean)
 

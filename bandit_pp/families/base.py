@@ -38,6 +38,12 @@ class Family:
     hides_mass = False  # Whether a member can reach any mean at almost no cost, so that K is 0.
     sign = 1.0  # See ``oriented``.
 
+    # A joint family has ``arms``, and a family ``by_arm`` for each. Those know their ``joint``.
+    arms: tuple[Any, ...] = ()
+    by_arm: tuple["Family", ...] = ()
+    joint: Any = None
+    place = 0
+
     # What users call.
 
     def at(self, **truth: Any) -> Arm:
@@ -180,6 +186,11 @@ class Family:
         members = (member(batch, i) for i in range(size))
         return tuple(np.array([(self.mean(m), self.mean_error(m)) for m in members]).T)  # type: ignore[return-value]
 
+    @classmethod
+    def each_infimum(cls, cases: Sequence[Any]) -> list[Infimum]:
+        """K for several families of this class, each with the arguments of :meth:`infimum`."""
+        return [family.infimum(*arguments) for family, *arguments in cases]
+
     def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
         """K for a batch of members and finite gaps."""
         solve = functools.cache(lambda items, *rest: self.infimum(dict(items), *rest).value)
@@ -193,12 +204,14 @@ class Family:
         return {"family": self.name, "known": self.known | reward}
 
     def describe_truth(self, parameters: Parameters) -> dict[str, Any]:
-        """A member's unknown parameters as plain data."""
-        return {name: parameters[name] for name in self.unknown}
+        """A member's unknown parameters as plain data. Of a joint model, the first arm has them."""
+        return {name: parameters[name] for name in self.unknown if not self.place}
 
     @functools.cached_property
     def _identity(self) -> str:
-        return json.dumps(self.describe(), sort_keys=True)
+        return json.dumps(self.describe(), sort_keys=True) + (
+            self.joint._identity if self.joint else ""
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Family) and self._identity == other._identity

@@ -1,12 +1,7 @@
-r"""Every law on an interval: rewards with no parametric form.
-
-K is a concave program in one variable (Honda and Takemura 2010). cvxpy solves it on a few points
-that stand for the law, and Newton's method goes on from that solution on all of the law's points.
-"""
+r"""Every law on an interval: rewards with no parametric form."""
 
 import functools
 import hashlib
-import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -25,7 +20,7 @@ from bandit_pp.families import tilting
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
 from bandit_pp.families.members import EPSILON, Parameters
-from bandit_pp.families.results import UNREACHABLE, Infimum, Posterior
+from bandit_pp.families.results import Infimum, Posterior
 from bandit_pp.families.samples import Sample
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.empirical import condense, interval_belief
@@ -184,24 +179,26 @@ class Bounded(Family):
             return np.inf
         return max(float(own.chances @ np.log(own.chances / rival.chances[places])), 0.0)
 
-    def _by_gain(self, law: Law) -> tuple[Floats, Floats]:
+    def by_gain(self, parameters: Parameters) -> tuple[Floats, Floats]:
         """A law's values times the sign, from the worst to the top, and their chances."""
+        law = parameters["law"]
         values, chances = self.sign * law.values[:: int(self.sign)], law.chances[:: int(self.sign)]
         if values[-1] == self._top:
             return values, chances
         return np.append(values, self._top), np.append(chances, 0.0)
 
+    def few_points(self, values: Floats, chances: Floats) -> tuple[Floats, Floats]:
+        """Points that stand for a law."""
+        return condense(values, chances, self._top, self.reward_range)
+
+    def reweighed(self, parameters: Parameters, chances: Floats) -> Parameters:
+        """The member with other chances for the values of :meth:`by_gain`."""
+        return self.known | {"law": Law.of(self.sign * self.by_gain(parameters)[0], chances)}
+
     def infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
-        values, chances = self._by_gain(parameters["law"])
-        if not tilting.can_close(values, chances, gap, slack):
-            return UNREACHABLE
-        if gap == 0:
-            return Infimum(0.0, Arm(self, parameters), "the truth itself")
-        rough, start = _solve_dual(*condense(values, chances, self._top, self.reward_range), gap)
-        value = tilting.solve_duals(values, chances, np.array([gap]), start)[0, 0]
-        closest = Law.of(self.sign * values, tilting.tilt(values, chances, gap))
-        method = "Newton's method" if rough is None else "cvxpy, polished"
-        return Infimum(float(value), Arm(self, self.known | {"law": closest}), method, rough)
+        return tilting.solve_infima([(self, parameters, gap, slack)])[0]
+
+    each_infimum = staticmethod(tilting.solve_infima)  # type: ignore[assignment]
 
     # A batch from ``exact_posterior`` has, in place of a law, ``chances`` of shared ``values``.
 
@@ -216,7 +213,7 @@ class Bounded(Family):
             return tilting.tilted_infima(
                 self.sign * np.array(batch["values"]), batch["chances"], gaps, slack
             )
-        return tilting.tilted_infima(*self._by_gain(batch["law"]), gaps, slack)
+        return tilting.tilted_infima(*self.by_gain(batch), gaps, slack)
 
     def exact_posterior(self, sample: Sample, size: int, rng: Generator) -> Posterior:
         """Dirichlet weights on the observations and, for what was not seen, on one of the limits.
@@ -267,23 +264,3 @@ class Bounded(Family):
 
     model = from_model = restricted_to = log_affinity = _refuse
     unrestricted = property(_refuse)  # type: ignore[assignment]
-
-
-def _solve_dual(values: Floats, chances: Floats, gap: float) -> tuple[float | None, float]:
-    """cvxpy's K and multiplier. Where it finds none, the polish starts from 0."""
-    import cvxpy as cp
-
-    below, seen = values[-1] - values, chances > 0
-    room = chances @ below - gap
-    part = cp.Variable(bounds=[0, 1])  # Of the largest multiplier, 1 / room.
-    logs = cp.log(1 + part * (below[seen] / room - 1))
-    problem = cp.Problem(cp.Maximize(chances[seen] @ logs))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            problem.solve(solver=cp.CLARABEL)
-        except cp.SolverError:
-            return None, 0.0
-    if part.value is None:
-        return None, 0.0
-    return float(problem.value), float(np.clip(part.value, 0, 1 - 1e-9)) / room

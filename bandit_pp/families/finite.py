@@ -66,7 +66,7 @@ class Finite(Family):
         self.members = tuple(map(base.complete, candidates))
         self.base = base.unrestricted
         self.known, self.parameters = base.known, base.parameters
-        self.dependent, self.reward = base.dependent, base.reward
+        self.dependent, self.reward, self.arms = base.dependent, base.reward, base.arms
         self._separations: dict[int, list[float]] = {}
         self._positions: dict[tuple[str, ...], int] = {}
         for i, each in enumerate(self.members):
@@ -80,6 +80,17 @@ class Finite(Family):
     def candidates(self) -> tuple[Parameters, ...]:
         """Each candidate's unknown parameters."""
         return tuple({name: each[name] for name in self.unknown} for each in self.members)
+
+    @functools.cached_property
+    def by_arm(self) -> tuple["Finite", ...]:  # type: ignore[override]
+        """The same candidates, as each arm of a joint model sees them."""
+        views = tuple(object.__new__(Finite) for _ in self.arms)
+        for view, base in zip(views, self.base.by_arm, strict=True):
+            vars(view).update(
+                {k: vars(self)[k] for k in ("members", "known", "parameters", "_positions")}
+            )
+            vars(view).update(base=base, joint=self, place=base.place, _separations={})
+        return views
 
     @functools.cached_property
     def member_means(self) -> tuple[Floats, Floats]:
@@ -158,15 +169,26 @@ class Finite(Family):
         return [self.members[i] for i in rng.choice(len(weights), size, p=weights / weights.sum())]
 
     def exact_posterior(self, sample: Sample, size: int, rng: Generator) -> Posterior:
+        return self.posterior_given(self.log_likelihoods(sample), f"arm {sample.name!r}", size, rng)
+
+    def log_likelihoods(self, sample: Sample) -> Floats:
+        """That of a sample, at each candidate."""
         values, counts = sample.weighted(self)
         laws, terms = self.base.densities(self.members), np.empty(len(values))
-        totals = self._log_priors.copy()
+        totals = np.empty(len(self.members))
         for member in range(len(totals)):
             weigh_into(laws, member, values, terms)
-            totals[member] += counts @ np.where(np.isnan(terms), -np.inf, terms)
+            totals[member] = counts @ np.where(np.isnan(terms), -np.inf, terms)
+        return totals
+
+    def posterior_given(
+        self, log_likelihoods: Floats, source: str, size: int, rng: Generator
+    ) -> Posterior:
+        """Draws of the candidates. ``source`` says whose rewards gave the log-likelihoods."""
+        totals = self._log_priors + log_likelihoods
         if not np.isfinite(totals.max()):
             raise InputError(
-                f"No candidate of {self} can give all the rewards of arm {sample.name!r}. "
+                f"No candidate of {self} can give all the rewards of {source}. "
                 "Add one that can, or correct the log."
             )
         weights = np.exp(totals - totals.max())
@@ -176,7 +198,7 @@ class Finite(Family):
         return Posterior(draws, self.candidates[chances.argmax()], chances)
 
     def describe(self) -> dict[str, Any]:
-        return self.base.describe() | {"candidates": self.candidates}
+        return self.base.describe() | ({} if self.place else {"candidates": self.candidates})
 
     def __repr__(self) -> str:
         return f"{self.base}.restricted_to(<{len(self.members)} candidates>)"

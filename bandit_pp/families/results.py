@@ -1,5 +1,7 @@
 """Numbers that carry their evidence."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -54,8 +56,12 @@ class Infimum:
     """The member at which it is reached or approached; ``None`` if there is none."""
     method: str
     """How it was found. A search can only overestimate K."""
-    solver_value: float | None = None
-    """cvxpy's own answer, before polishing."""
+    _from_solver: float | Callable[[], float | None] | None = field(default=None, compare=False)
+
+    @functools.cached_property
+    def solver_value(self) -> float | None:
+        """cvxpy's own answer: before polishing, or as a second opinion on a formula."""
+        return self._from_solver() if callable(self._from_solver) else self._from_solver
 
     def __repr__(self) -> str:
         at = "" if self.closest is None else f" at {self.closest}"

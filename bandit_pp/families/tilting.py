@@ -1,13 +1,22 @@
 """K for laws on given values, where a rival may reweigh them freely.
 
 The values are rewards times the family's ``sign``, so higher is better, and the last is the top.
+K is a concave program in one variable (Honda and Takemura 2010). cvxpy solves it, and Newton's
+method goes on from that solution to full precision.
 """
+
+import contextlib
+import warnings
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from bandit_pp.compiled.compiler import kernel
 from bandit_pp.compiled.structs import Floats, Matrix, Vector
+from bandit_pp.families.arm import Arm
 from bandit_pp.families.members import EPSILON
+from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.learners.empirical import dual
 
 
@@ -18,7 +27,7 @@ def _duals(values: Vector, weights: Matrix, means: Vector, gaps: Vector, out: Ma
         out[i, 0], out[i, 1] = dual(values, weights[law], means[law], gaps[i], out[i, 1])
 
 
-def solve_duals(values: Floats, chances: Floats, gaps: Floats, start: float = 0.0) -> Floats:
+def solve_duals(values: Floats, chances: Floats, gaps: Floats, start: Any = 0.0) -> Floats:
     """For each gap that can be closed, K and its multiplier, which is sought from ``start``."""
     weights = np.array(chances, order="C", ndmin=2)
     shifted, out = values - values.min(), np.full((len(gaps), 2), start)
@@ -40,9 +49,53 @@ def tilted_infima(values: Floats, chances: Floats, gaps: Floats, slack: Floats) 
     return np.where(reachable, np.where(gaps > 0, found, 0.0), np.inf)
 
 
-def tilt(values: Floats, chances: Floats, gap: float) -> Floats:
+def _tilt(values: Floats, chances: Floats, gap: float, multiplier: float) -> Floats:
     """The chances of the closest law whose mean is higher by the gap."""
-    multiplier = solve_duals(values, chances, np.array([gap]))[0, 1] if gap > 0 else 0.0
     below = values[-1] - values
     rest = chances[:-1] / (1 + (below[:-1] - chances @ below + gap) * multiplier)
     return np.append(rest, max(1 - rest.sum(), 0.0))
+
+
+def _solve_in_cvxpy(laws: Sequence[tuple[Floats, Floats, float]]) -> list[tuple[Any, float]]:
+    """Each K and its multiplier, from one program. Where that fails they are None and 0."""
+    import cvxpy as cp
+
+    rooms = np.array([chances @ (values[-1] - values) - gap for values, chances, gap in laws])
+    owners = np.repeat(np.arange(len(laws)), [np.count_nonzero(law[1]) for law in laws])
+    below = np.concatenate([(values[-1] - values)[chances > 0] for values, chances, _ in laws])
+    weights = np.concatenate([chances[chances > 0] for _, chances, _ in laws])
+    parts = cp.Variable(len(laws), bounds=[0, 1])  # Of the largest multiplier, 1 / room.
+    logs = cp.log(1 + cp.multiply(parts[owners], below / rooms[owners] - 1))
+    with warnings.catch_warnings(), contextlib.suppress(cp.SolverError):
+        warnings.simplefilter("ignore")
+        cp.Problem(cp.Maximize(weights @ logs)).solve(solver=cp.CLARABEL)
+        if parts.value is not None:
+            infima = np.bincount(owners, weights * logs.value).tolist()
+            return list(zip(infima, parts.value.clip(0, 1 - 1e-9) / rooms, strict=True))
+    return [(None, 0.0)] * len(laws)
+
+
+def solve_infima(cases: Sequence[Any]) -> list[Infimum]:
+    """K for cases of (family, member, gap, slack).
+
+    A family gives a member's values and chances ``by_gain``, ``few_points`` that stand for those
+    in cvxpy, and the member that is ``reweighed`` to other chances.
+    """
+    found, todo = [], []
+    for family, parameters, gap, slack in cases:
+        law = family.by_gain(parameters)
+        if not (family.unknown and can_close(*law, gap, slack)):
+            found.append(UNREACHABLE)
+            continue
+        todo += [(len(found), law)] * (gap > 0)
+        found.append(Infimum(0.0, Arm(family, parameters), "the truth itself"))
+    rough = todo and _solve_in_cvxpy(
+        [(*cases[i][0].few_points(*law), cases[i][2]) for i, law in todo]
+    )
+    for (i, law), (solver_value, start) in zip(todo, rough, strict=True):
+        family, parameters, gap, _ = cases[i]
+        value, multiplier = solve_duals(*law, np.array([gap]), start)[0]
+        closest = Arm(family, family.reweighed(parameters, _tilt(*law, gap, multiplier)))
+        method = "Newton's method" if solver_value is None else "cvxpy, polished"
+        found[i] = Infimum(float(value), closest, method, solver_value)
+    return found

@@ -23,7 +23,7 @@ from bandit_pp.inference.tree import fit_groups
 from bandit_pp.logs.reading import read_log
 from bandit_pp.logs.samples import split
 from bandit_pp.problem import Bandit, Budget, Setting
-from bandit_pp.theory.bound import bounds
+from bandit_pp.theory.constant import bounds
 
 
 def fit(

@@ -16,7 +16,7 @@ from bandit_pp.families.results import CHAINS
 from bandit_pp.inference.posteriors import FittedArm
 from bandit_pp.inference.replicates import Replicator
 from bandit_pp.problem import Setting
-from bandit_pp.theory.bound import VARIABLES
+from bandit_pp.theory.constant import VARIABLES
 
 
 def _chains(values: Floats) -> Floats:

@@ -148,11 +148,17 @@ def _accumulate(belief: Candidates) -> None:
         belief.cumulative = 1
 
 
+@inline
+def pick(belief: Candidates, stream: Stream) -> int:
+    """Draw a candidate from the posterior."""
+    _accumulate(belief)
+    return random.pick(stream, belief.scratch)
+
+
 @internal
 def draw(belief: Candidates, stream: Stream) -> float:
     """Draw a candidate's mean from the posterior."""
-    _accumulate(belief)
-    return belief.means[random.pick(stream, belief.scratch)]
+    return belief.means[pick(belief, stream)]
 
 
 @internal

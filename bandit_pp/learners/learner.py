@@ -32,6 +32,12 @@ class Learner(Struct):
 
     refresh: Callable[[], None]  # Brings every estimate up to date; unset if they always are.
     draw: Callable[[Stream, Ints, Vector], None]  # Some arms' means, from one posterior draw.
+    share: Callable[[int], None]  # Tells the other beliefs what this arm's has just learnt.
+
+    # Finds the likeliest parameters at which a combination of the means is above 0, and returns the
+    # log-likelihood that they give up. If that is below a limit, it writes each arm's divergence
+    # from the estimate to them. Otherwise it returns infinity.
+    rival: Callable[[Vector, float, Vector], float]
 
 
 @kernel
@@ -80,6 +86,7 @@ def learn(learner: Learner, arm: int, observation: float) -> None:
     """Add an observation of one arm."""
     belief = learner.arms[arm]
     update(belief, observation)
+    learner.share(arm)
     if belief.first_pulls > 1 and is_constant(belief):  # It estimates a spread, and sees none.
         belief.stand_in = max(belief.stand_in, widest_spread(learner, belief))
 

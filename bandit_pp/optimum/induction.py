@@ -6,8 +6,8 @@ arms that the balance covers. With fixed costs the balance follows from the coun
 
 States are grouped into *sheets*, one for each count of the first arm's successes and failures. A
 sheet holds all counts of the other arms, and depends only on itself and on the two sheets with one
-more pull of the first arm. So it overwrites one of those. Sheets are filled in *tiles*, which span a
-range of that arm's pulls and of its failures. A tile's sheets stay in the processor's cache.
+more pull of the first arm. So it overwrites one of those. Sheets are filled in *tiles*, which span
+a range of that arm's pulls and of its failures. A tile's sheets stay in the processor's cache.
 
 Within a sheet, list the other arms' failures and successes in turn, and let ``sums[i]`` be the
 total from entry i on. A state's place is its rank by those totals, so a smaller sheet is the start

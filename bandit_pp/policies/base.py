@@ -22,7 +22,8 @@ from bandit_pp.policies import indices
 from bandit_pp.policies.guards import choosing, observing
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
-from bandit_pp.problem.model import Product
+from bandit_pp.problem.joint import model_of
+from bandit_pp.problem.model import Model
 
 Rules = tuple[indices.Choose, Callable[[Any, int, float], None] | None]
 
@@ -113,13 +114,22 @@ class Policy:
     def believed(self, setting: Setting) -> list[Family]:
         """The family that the policy believes each arm to have."""
         if isinstance(self.assume, Family):
-            return [self.assume] * len(setting.families)
+            if self.assume.arms and self.assume.arms != setting.names:
+                raise InputError(
+                    f"assume has the arms {list(self.assume.arms[:20])}, but the problem has "
+                    f"{list(setting.names[:20])}. Give both the same names, in the same order."
+                )
+            return list(self.assume.by_arm) or [self.assume] * len(setting.families)
         changed = {setting.index(name): family for name, family in (self.assume or {}).items()}
         return [changed.get(arm, family) for arm, family in enumerate(setting.families)]
 
+    def model(self, setting: Setting) -> Model:
+        """The model that the policy believes."""
+        return model_of(setting.names, tuple(self.believed(setting)), setting.sign)
+
     def start(self, setting: Setting) -> State:
         """Build the state in which the policy plays a setting."""
-        model = Product(setting.names, tuple(self.believed(setting)), setting.sign)
+        model = self.model(setting)
         try:
             learner = model.learner(self.needs, self.belief)
         except Unsupported as error:

@@ -18,7 +18,7 @@ from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Vector, zeros
 from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.policies.indices import Choose, Score, from_mix
+from bandit_pp.policies.indices import Choose, Score, every_round, from_mix
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
@@ -140,4 +140,6 @@ class UpperBoundPolicy(Policy):
         return CeilingState(reset=reset_ceilings, **arrays)
 
     def rules(self, setting: Setting) -> Rules:
+        if self.model(setting).joint:  # Any arm's data may raise any other's score.
+            return every_round(self.compiled_score(), setting.budget is not None), None
         return _chooser(self.compiled_score(), setting.budget is not None), void_ceiling

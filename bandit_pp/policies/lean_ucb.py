@@ -107,6 +107,14 @@ def _update_all(state: LeanState) -> None:
         state.expiry = _GROWTH * max(state.round, state.settings[1])
 
 
+@internal
+def _observe_jointly(state: LeanState, arm: int, observation: float) -> None:
+    """Where arms share parameters, an arm's new data changes every bonus."""
+    state.changed = _SEVERAL
+    if not _is_current(state, arm, 0.0):
+        state.expiry = 0.0
+
+
 @inline
 def _stored(state: LeanState, arm: int, t: float, log_t: float) -> float:
     return state.bounds[arm]
@@ -182,7 +190,8 @@ class LeanUCB(TakesHorizon):
         )
 
     def rules(self, setting: Setting) -> Rules:
-        return _choose_mix if setting.budget else _choose_arm, _observe
+        observe = _observe_jointly if self.model(setting).joint else _observe
+        return _choose_mix if setting.budget else _choose_arm, observe
 
     def compiled_score(self) -> Score:
         return _score

@@ -44,7 +44,7 @@ def _score_with(draw: Any) -> indices.Score:
 class Thompson(Policy):
     """Score an arm by a draw from the posterior of its mean, under the family's prior.
 
-    Finite candidates are equally likely at first, unless the family has a ``prior=``. Under a
+    A joint model gives all means from one draw of its parameters. Finite candidates are equally likely at first, unless the family has a ``prior=``. Under a
     budget the draws go through the allocation program, afresh in every round; there its regret is
     measured, not proved.
 
@@ -61,9 +61,12 @@ class Thompson(Policy):
     handles_dependence = True
 
     def rules(self, setting: Setting) -> Rules:
+        together = _chooser(indices.take_mix if setting.budget else indices.take_best), None
+        if self.model(setting).joint:
+            return together
         beliefs = [self.belief(family) for family in set(self.believed(setting))]
         if all(type(each) is Belief and each.draw is beliefs[0].draw for each in beliefs):
             return indices.every_round(_score_with(beliefs[0].draw), bool(setting.budget)), None
         if all(isinstance(each, Candidates) for each in beliefs):
             return indices.every_round(_score, bool(setting.budget)), None
-        return _chooser(indices.take_mix if setting.budget else indices.take_best), None
+        return together

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class Bandit(Printable):
     """Arms with their true laws, and perhaps a budget.
 
-    ``arms`` is a dictionary by name, or a list, whose arms are numbered from 0. With
-    ``minimize``, lower rewards are better, as for deaths or waiting times.
+    ``arms`` is a dictionary by name, or a list, whose arms are numbered from 0, or one joint
+    family at its truth. With ``minimize``, lower rewards are better, as for deaths or waiting times.
 
     >>> coin = bp.families.Bernoulli()
     >>> bp.Bandit({"old": coin.at(p=0.3), "new": coin.at(p=0.6)}).means
@@ -30,16 +30,24 @@ class Bandit(Printable):
 
     def __init__(
         self,
-        arms: Mapping[Any, Arm] | Iterable[Any],
+        arms: Mapping[Any, Arm] | Iterable[Any] | Arm,
         budget: Budget | None = None,
         *,
         minimize: bool = False,
     ) -> None:
+        if isinstance(arms, Arm) and arms.family.arms:
+            views = zip(arms.family.arms, arms.family.by_arm, strict=True)
+            arms = {name: Arm(view, arms.values) for name, view in views}
         self._arms = named(arms, Arm, "Give a family at its truth, such as Bernoulli().at(p=0.3).")
         families = {name: arm.family for name, arm in self._arms.items()}
         self.setting = Setting(families, budget, minimize=minimize)
         self.names, self.budget, self.minimize = self.setting.names, budget, self.setting.minimize
         self.truth: Point = tuple(arm.values for arm in self._arms.values())
+        if self.setting.model.joint and any(each != self.truth[0] for each in self.truth):
+            raise InputError(
+                "The arms of one joint model have different truths. Give the whole model at one, "
+                "as in bp.Bandit(model().at(...))."
+            )
 
     @property
     def arms(self) -> Mapping[Name, Arm]:
@@ -79,7 +87,8 @@ class Bandit(Printable):
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        frame = pd.DataFrame({"law": list(map(repr, self._arms.values())), "mean": self.means})
+        laws = [repr(arm.family if arm.family.joint else arm) for arm in self._arms.values()]
+        frame = pd.DataFrame({"law": laws, "mean": self.means})
         costs = pd.DataFrame(self.setting.costs, columns=self.setting.resources)
         return pd.concat([frame, costs], axis=1).set_axis(pd.Index(self.names, name="arm"))
 

@@ -5,12 +5,12 @@ each of its entries is an array with a leading axis, or a single value that all 
 point is also a batch. Arrays of results run over point, then arm.
 """
 
-import functools
 import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -24,33 +24,44 @@ from bandit_pp.families.members import Parameters
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.learner import Learner, independent
+from bandit_pp.problem.independent_rivals import IndependentRivals
+from bandit_pp.problem.rivals import Challenges, RivalSearch
 
 Point = Sequence[Parameters]  # The parameters as each arm sees them.
 L = TypeVar("L", bound=Laws)
 
 
+@dataclass(frozen=True)
 class Model(ABC):
     """What the bound, the simulator and a policy ask about the arms' laws."""
 
     names: tuple[Name, ...]
-    sign: float  # -1 where lower is better, and otherwise 1.
+    families: tuple[Family, ...]
+    sign: float = 1.0  # -1 where lower is better.
+
+    joint: ClassVar[Any] = None  # The family of all arms, if they share parameters.
 
     @property
-    @abstractmethod
     def searches(self) -> bool:
         """Whether K takes a search, and so tenths of a second."""
+        return any(family.searches for family in self.families)
 
     @abstractmethod
     def means(self, batch: Point, size: int = 1) -> tuple[Floats, Floats]:
         """Each arm's mean at ``size`` points, and how far rounding may have moved it."""
 
-    @abstractmethod
     def kl(self, point: Point, other: Point) -> Floats:
         """Each arm's divergence, or its rate, from one point to another."""
+        return np.array([f.kl(p, q) for f, p, q in zip(self.families, point, other, strict=True)])
 
-    @abstractmethod
     def sources(self, points: Sequence[Point], kind: type[L]) -> list[L]:
         """Each arm's laws at some points in compiled form, ready to give observations."""
+        by_arm = zip(self.families, zip(*points, strict=True), strict=True)
+        return [family.samplers(members, kind) for family, members in by_arm]
+
+    @abstractmethod
+    def rivals(self, batch: Point, challenges: Challenges) -> RivalSearch:
+        """A search for the closest parameters that meet each challenge."""
 
     @abstractmethod
     def closest(self, point: Point, gaps: Floats, slack: Floats) -> list[Infimum]:
@@ -69,18 +80,20 @@ class Model(ABC):
     def learner(self, needs: Collection[str], belief: Callable[[Family], Belief]) -> Learner:
         """A fresh learner with the methods in ``needs``. ``belief`` starts one about a family."""
 
+    def beliefs(self, belief: Callable[[Family], Belief]) -> list[Belief]:
+        """A fresh belief about each arm, or an error that names the arm which can have none."""
+        beliefs = []
+        for name, family in zip(self.names, self.families, strict=True):
+            try:
+                beliefs.append(belief(family.oriented(self.sign)))
+            except Unsupported as error:
+                raise Unsupported(f"arm {name!r}: {error}") from None
+        return beliefs
+
 
 @dataclass(frozen=True)
 class Product(Model):
     """Arms that share no parameter, so that each arm's family answers for it alone."""
-
-    names: tuple[Name, ...]
-    families: tuple[Family, ...]
-    sign: float = 1.0
-
-    @property
-    def searches(self) -> bool:
-        return any(family.searches for family in self.families)
 
     def means(self, batch: Point, size: int = 1) -> tuple[Floats, Floats]:
         means, errors = np.empty((2, size, len(self.families)))
@@ -91,23 +104,22 @@ class Product(Model):
                 means[:, arm], errors[:, arm] = family.mean(members), family.mean_error(members)
         return means, errors
 
-    def kl(self, point: Point, other: Point) -> Floats:
-        return np.array([f.kl(p, q) for f, p, q in zip(self.families, point, other, strict=True)])
-
-    def sources(self, points: Sequence[Point], kind: type[L]) -> list[L]:
-        by_arm = zip(self.families, zip(*points, strict=True), strict=True)
-        return [family.samplers(members, kind) for family, members in by_arm]
+    def rivals(self, batch: Point, challenges: Challenges) -> RivalSearch:
+        return IndependentRivals(self.families, self.sign, batch, challenges)
 
     def closest(self, point: Point, gaps: Floats, slack: Floats) -> list[Infimum]:
-        @functools.cache  # Equal arms are searched once.
-        def find(family: Family, items: Any, gap: float, error: float) -> Infimum:
-            if gap == math.inf:
-                return UNREACHABLE
-            found = family.oriented(self.sign).infimum(dict(items), gap, error)
-            return replace(found, closest=found.closest and Arm(family, found.closest.values))
-
         members = (tuple(values.items()) for values in point)
-        return list(map(find, self.families, members, gaps.tolist(), slack.tolist()))
+        cases = list(zip(self.families, members, gaps.tolist(), slack.tolist(), strict=True))
+        by_kind, found = defaultdict(list), dict.fromkeys(cases, UNREACHABLE)
+        for case in found:  # Equal arms are searched once.
+            by_kind[type(case[0])] += [case] * (case[2] < math.inf)
+        for kind, group in by_kind.items():
+            asked = [(f.oriented(self.sign), dict(items), *rest) for f, items, *rest in group]
+            for case, each in zip(group, kind.each_infimum(asked), strict=True):
+                found[case] = replace(
+                    each, closest=each.closest and Arm(case[0], each.closest.values)
+                )
+        return [found[case] for case in cases]
 
     def infima(
         self, batch: Point, gaps: Floats, slack: Floats, advance: Callable[[int], Any]
@@ -125,10 +137,4 @@ class Product(Model):
         return kl_inf
 
     def learner(self, needs: Collection[str], belief: Callable[[Family], Belief]) -> Learner:
-        beliefs = []
-        for name, family in zip(self.names, self.families, strict=True):
-            try:
-                beliefs.append(belief(family.oriented(self.sign)))
-            except Unsupported as error:
-                raise Unsupported(f"arm {name!r}: {error}") from None
-        return independent(beliefs, needs)
+        return independent(self.beliefs(belief), needs)

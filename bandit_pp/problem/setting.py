@@ -2,7 +2,6 @@
 
 import functools
 import numbers
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,7 +17,8 @@ from bandit_pp.budgets.units import in_units
 from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InfeasibleBudget, InputError
 from bandit_pp.families.base import Family
-from bandit_pp.problem.model import Model, Product
+from bandit_pp.families.declared.declaration import Declaration
+from bandit_pp.problem.joint import model_of
 
 MOST_ARMS = 20_000
 
@@ -31,11 +31,7 @@ def named(items: Any, kind: type, remedy: str) -> dict[Name, Any]:
     pairs = [e if isinstance(e, tuple) and len(e) == 2 else (i, e) for i, e in enumerate(entries)]
     if not 1 <= len(pairs) <= MOST_ARMS:
         raise InputError(f"arms has {len(pairs):,} entries. Give 1 to {MOST_ARMS:,} arms.")
-    whole = all(isinstance(name, numbers.Integral) for name, _ in pairs)
-    names: list[Name] = [int(name) if whole else str(name) for name, _ in pairs]
-    name, times = Counter(names).most_common(1)[0]
-    if times > 1:
-        raise InputError(f"arms has the duplicate name {name!r}. Give each arm its own name.")
+    names = validation.names([name for name, _ in pairs])
     for name, item in pairs:
         if not isinstance(item, kind):
             raise InputError(f"Arm {name!r} is {item!r}. {remedy}")
@@ -45,7 +41,7 @@ def named(items: Any, kind: type, remedy: str) -> dict[Name, Any]:
 class Setting:
     """The arms' names and families, and the budget. It holds no truth, so policies cannot cheat.
 
-    With ``minimize``, lower rewards are better.
+    ``arms`` may also be one joint family. With ``minimize``, lower rewards are better.
 
     >>> coin = bp.families.Bernoulli()
     >>> bp.Setting({"old": coin, "new": coin}, bp.Budget(costs=[1, 3], per_round=2)).names
@@ -54,11 +50,15 @@ class Setting:
 
     def __init__(
         self,
-        arms: Mapping[Any, Family] | Iterable[Any],
+        arms: Mapping[Any, Family] | Iterable[Any] | Family,
         budget: Budget | None = None,
         *,
         minimize: bool = False,
     ) -> None:
+        if isinstance(arms, Declaration) and arms.arms:
+            arms = arms()
+        if isinstance(arms, Family) and arms.arms:
+            arms = dict(zip(arms.arms, arms.by_arm, strict=True))
         by_name = named(arms, Family, "Give a family, such as bp.families.Bernoulli().")
         if budget is not None and not isinstance(budget, Budget):
             raise InputError(f"budget is {budget!r}. Give bp.Budget(costs=..., per_round=...).")
@@ -71,7 +71,7 @@ class Setting:
                 "minimize is True, but reward='prediction_error' already pays more for a smaller "
                 "error. Leave minimize out."
             )
-        self.model: Model = Product(self.names, self.families, self.sign)
+        self.model = model_of(self.names, self.families, self.sign)
         self.budget = budget
         self.resources = budget.resources if budget else ()
         self.costs = budget.costs_of(self.names) if budget else np.zeros((len(by_name), 0))
@@ -168,5 +168,5 @@ class Setting:
         return {"arms": arms, "budget": budget} | ({"minimize": True} if self.minimize else {})
 
     def __repr__(self) -> str:
-        arms = dict(zip(self.names, self.families, strict=True))
+        arms = self.model.joint or dict(zip(self.names, self.families, strict=True))
         return f"Setting({arms}, {self.budget}{', minimize=True' * self.minimize})"

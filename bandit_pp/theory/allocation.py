@@ -8,7 +8,8 @@ precision, settles near-ties that the solver's tolerances hide, and picks canoni
 prices where several are optimal.
 """
 
-from dataclasses import dataclass
+import contextlib
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable, figure
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.problem.setting import Setting
+
+TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}  # Of HiGHS.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,6 +45,8 @@ class Allocation(Printable):
     """The dual objective less the primal one, which rounding alone keeps from 0."""
     minimize: bool = False
     """Whether lower is better."""
+    method: str = "cvxpy, polished"
+    """What gave the solution. The simplex kernel starts alone only if cvxpy finds none."""
 
     def headline(self) -> str:
         prices = "".join(
@@ -89,7 +94,7 @@ def best_mix(setting: Setting, means: ArrayLike) -> tuple[float, Floats]:
     return setting.sign * float(solved.value[0]) + 0.0, solved.shares[0]
 
 
-def solver_shares(bandit: Bandit) -> Floats:
+def solver_shares(bandit: Bandit) -> Floats | None:
     """cvxpy's solution, on means and costs that are free of units."""
     import cvxpy as cp
 
@@ -97,8 +102,9 @@ def solver_shares(bandit: Bandit) -> Floats:
     shares = cp.Variable(len(means), nonneg=True)
     constraints = [np.ones(len(means)) @ shares == 1] + ([net.T @ shares <= 0] if net.size else [])
     objective = cp.Minimize((means.max() - means) / (np.ptp(means) or 1) @ shares)
-    cp.Problem(objective, constraints).solve(solver=cp.HIGHS)
-    return np.ones(len(means)) if shares.value is None else shares.value
+    with contextlib.suppress(cp.SolverError):
+        cp.Problem(objective, constraints).solve(solver=cp.HIGHS, **TIGHT)
+    return shares.value
 
 
 def along_arms(bandit: Bandit, name: str, values: Floats) -> xr.DataArray:
@@ -125,6 +131,14 @@ def allocation_of(bandit: Bandit, solved: gaps.Solutions) -> Allocation:
     )
 
 
+def solve_allocation(bandit: Bandit) -> tuple[gaps.Solutions, Allocation]:
+    """Solve with cvxpy, and polish from its solution."""
+    shares = solver_shares(bandit)
+    solved = solve_bandit(bandit, None if shares is None else shares > 1e-9)
+    allocation = allocation_of(bandit, solved)
+    return solved, replace(allocation, method="simplex kernel") if shares is None else allocation
+
+
 def allocate(bandit: Bandit) -> Allocation:
     """Find the best mix of arms, and the prices of the resources.
 
@@ -134,5 +148,4 @@ def allocate(bandit: Bandit) -> Allocation:
     >>> round(best.value, 12), best.shares.values.round(3)
     (0.65, array([0.   , 0.833, 0.167]))
     """
-    require_bandit(bandit)
-    return allocation_of(bandit, solve_bandit(bandit, solver_shares(bandit) > 1e-9))
+    return solve_allocation(require_bandit(bandit))[1]

@@ -2,12 +2,12 @@ r"""The asymptotic lower bound on regret (Burnetas, Kanavetas and Katehakis 2017
 
 Any policy that keeps to the strict budget rule, and whose regret is below every power of
 :math:`n` at every parameter, has :math:`\liminf \text{regret} / \log n \ge M = \sum_j \phi_j /
-K_j`. Without a budget this is the constant of Lai and Robbins (1985).
+K_j`. Without a budget this is the constant of Lai and Robbins (1985). On a degenerate program, and
+where arms share parameters, M comes from the information program (Graves and Lai 1997).
 """
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,29 +18,31 @@ from bandit_pp.budgets import gaps as geometry
 from bandit_pp.budgets.budget import Name
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable, figure
-from bandit_pp.errors import InputError, ModelError
-from bandit_pp.execution.threads import progress_bar
+from bandit_pp.errors import InputError
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.members import spell
 from bandit_pp.families.results import Estimate, Infimum
 from bandit_pp.problem.bandit import Bandit, require_bandit
-from bandit_pp.problem.model import Model, Point
-from bandit_pp.theory.allocation import (
-    Allocation,
-    allocation_of,
-    solve_bandit,
-    solve_programs,
-    solver_shares,
-)
-from bandit_pp.theory.divergence import infima
+from bandit_pp.theory.allocation import Allocation, solve_allocation
+from bandit_pp.theory.constant import TOLERANCE, Constants, constants
 from bandit_pp.theory.forecast import Forecast, expected
 
-VARIABLES: dict[str, tuple[tuple[str, ...], Any]] = {
-    "constant": ((), float),
-    "value": ((), float),
-    "feasible": ((), bool),
-    "degenerate": ((), bool),
-    **dict.fromkeys(("means", "shares", "gaps", "kl_inf"), (("arm",), float)),
-    "prices": (("resource",), float),
-}
+FORMULA = "the sum of each gap over its K"
+
+
+@dataclass(frozen=True, repr=False)
+class Rival:
+    """Parameters at which another mix would be better, and which are hard to rule out."""
+
+    arms: dict[Name, Arm]
+    """The arms whose parameters differ from the truth; for a joint model, all of them."""
+    part: float
+    """The part of M that ruling it out costs."""
+
+    def __repr__(self) -> str:
+        first = next(iter(self.arms.values()), None)
+        where = spell(first.values) if first and first.family.joint else self.arms
+        return f"Rival at {where}: {figure(self.part)} of M"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -49,10 +51,19 @@ class Bound(Printable):
 
     constant: Estimate
     """M. Its ``standard_error`` is 0 unless a declared process had to be simulated."""
+    upper: float
+    """The most that the true constant can be. It is M to six digits if the program is ``solved``."""
+    exploration: xr.DataArray
+    """Each arm's pulls per unit of log n. Arms with no gap have 0, since theirs cost nothing."""
+    rivals: tuple[Rival, ...]
+    """Those that bind, with the costliest first."""
+    method: str
+    """What gave M."""
     gaps: xr.DataArray
     """How much better each arm's mean must be to join the mix; infinite if never affordable."""
     kl_inf: xr.DataArray
-    """K, the least divergence to a member with such a mean."""
+    """K, the least divergence to a member with such a mean. In a joint model, that member must
+    also leave the arms with no gap as they are."""
     terms: xr.DataArray
     """Each arm's part of M."""
     allocation: Allocation
@@ -61,6 +72,11 @@ class Bound(Printable):
     """For each arm, the closest member and the method that found it."""
     bandit: Bandit
     """The problem."""
+
+    @property
+    def solved(self) -> bool:
+        """Whether the bounds have met. If not, M is still a valid lower bound."""
+        return self.upper <= self.constant * (1 + 2 * TOLERANCE)
 
     def forecast(self, horizon: int) -> Forecast:
         """The regret to expect of a good policy over so many rounds, with each arm's ``pulls``.
@@ -79,71 +95,37 @@ class Bound(Printable):
 
     def headline(self) -> str:
         error = f" ± {self.constant.standard_error:.2g}" * bool(self.constant.standard_error)
-        return f"{self.allocation.headline()}\nRegret constant M = {figure(self.constant)}{error}"
+        unsolved = f", a lower bound: the tight one is at most {figure(self.upper)}" * (
+            not self.solved
+        )
+        constant = f"Regret constant M = {figure(self.constant)}{error}{unsolved}"
+        return f"{self.allocation.headline()}\n{constant}"
 
     def to_frame(self) -> pd.DataFrame:
         columns = {
             "share": self.allocation.shares,
             "gap": self.gaps,
             "K": self.kl_inf,
+            **({} if self.method == FORMULA else {"exploration": self.exploration}),
             "part of M": self.terms,
         }
         results = pd.DataFrame({name: column.to_series() for name, column in columns.items()})
         return pd.concat([self.bandit.to_frame().iloc[:, 1:], results], axis=1)
 
 
-def _terms(solved: geometry.Solutions, kl_inf: Floats) -> Floats:
-    """Each arm's part of M, for a batch, at the optimal prices that make M largest."""
-    counted = (solved.gaps > 0) & (solved.gaps < np.inf)
-    gaps = solved.gaps.copy()
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        if (solved.status == geometry.DEGENERATE).any():
-            weights = np.where(counted & (kl_inf > 0), 1 / kl_inf, 0.0)
-            search, points = geometry.costliest_gaps, len(gaps)
-            geometry.run(search, solved.net[0], solved, weights, gaps, points=points)
-        terms = np.where(counted, np.where(kl_inf > 0, gaps / kl_inf, np.inf), 0.0)
-    return np.where(np.isnan(kl_inf), np.nan, terms)
-
-
-def bounds(
-    model: Model,
-    batch: Point,
-    net: Floats,
-    size: int,
-    searched: int | None = None,
-    known: Any = None,
-) -> dict[str, Any]:
-    """Compute ``VARIABLES`` at ``size`` points. ``net`` is (1 or size, arm, resource).
-
-    These are the steps of :func:`lower_bound`, without its evidence. Infeasible problems get NaN.
-    Where K needs a search, so do K and M for all but ``searched`` evenly spaced points. ``known``
-    holds the means and their errors, if they have been computed already.
-    """
-    means, errors = model.means(batch, size) if known is None else known
-    if not (finite := np.isfinite(means).all(axis=0)).all():
-        raise ModelError(
-            f"Arm {model.names[finite.argmin()]!r} has no finite mean at some of these parameters, "
-            "so they have no bound. Give priors or values under which the mean exists."
+def _rivals(bandit: Bandit, found: list[Infimum], result: Constants) -> tuple[Rival, ...]:
+    if result.last_program is None:
+        parts = zip(bandit.names, found, result.terms[0].tolist(), strict=True)
+        rivals = [Rival({name: k.closest}, part) for name, k, part in parts if part and k.closest]
+        return tuple(sorted(rivals, key=lambda rival: -rival.part))
+    (solutions, search), families = result.last_program, bandit.setting.families
+    return tuple(
+        Rival(
+            {bandit.names[i]: Arm(families[i], each) for i, each in search.members(*cut).items()},
+            part,
         )
-    scale = abs(net).max(axis=1, keepdims=True)
-    scale[scale == 0] = 1
-    solved = solve_programs(net / scale, model.sign * means, errors)
-    gaps, slow = solved.gaps, searched is not None and model.searches
-    if searched and slow:
-        gaps = np.where(np.arange(size)[:, None] % max(size // searched, 1), np.nan, gaps)
-    with progress_bar((gaps < np.inf).sum(), "infima", None if slow else False) as bar:
-        kl_inf = model.infima(batch, gaps, solved.slack, bar.update)
-    return {
-        "constant": _terms(solved, kl_inf).sum(axis=1),
-        "value": model.sign * solved.value + 0.0,
-        "feasible": solved.status != geometry.INFEASIBLE,
-        "degenerate": solved.status == geometry.DEGENERATE,
-        "means": means,
-        "shares": solved.shares,
-        "gaps": solved.gaps,
-        "kl_inf": kl_inf,
-        "prices": solved.prices / scale[:, 0],
-    }
+        for *cut, part in solutions.binding()
+    )
 
 
 def _standard_error(
@@ -161,7 +143,7 @@ def _standard_error(
                 f"The gap of {name!r} is {gap:.2g} ± {error:.1g} by simulation, too near a tie to "
                 "give M. Declare the long-run mean with pm.Deterministic('mean', ...)."
             )
-        if 0 < term < math.inf:
+        if 0 < term < math.inf and each.value < math.inf:
             relative = getattr(each.value, "standard_error", 0.0) / each.value
             variance += term**2 * (relative**2 + (error / gap) ** 2)
     return math.sqrt(variance)
@@ -171,7 +153,7 @@ def lower_bound(bandit: Bandit) -> Bound:
     """Compute the best mix and the regret constant M.
 
     The bound is asymptotic: good policies stay well below M log n at practical horizons. On a
-    degenerate program it holds, but need not be tight.
+    degenerate program, and for a joint model, it takes the information program.
 
     >>> coin = bp.families.Bernoulli()
     >>> arms = [coin.at(p=0.3), coin.at(p=0.6), coin.at(p=0.9)]
@@ -184,15 +166,18 @@ def lower_bound(bandit: Bandit) -> Bound:
     1     0.6     4 0.833333    0         0          0
     2     0.9    10 0.166667    0         0          0
     """
-    solved = solve_bandit(require_bandit(bandit), solver_shares(bandit) > 1e-9)
-    arms = list(bandit.arms.values())
-    found = infima(bandit.setting.model, arms, solved.gaps[0], solved.slack[0])
+    solved, allocation = solve_allocation(require_bandit(bandit))
+    model = bandit.setting.model
+    found = model.closest(bandit.truth, solved.gaps[0], solved.slack[0])
     kl_inf = np.array([each.value for each in found])
-    terms = _terms(solved, kl_inf[None])[0]
-    allocation = allocation_of(bandit, solved)
-    columns = {"gaps": solved.gaps[0], "kl_inf": kl_inf, "terms": terms}
+    result = constants(model, bandit.truth, solved, kl_inf[None])
+    terms, exploration = result.terms[0], result.exploration[0]
+    columns = {"gaps": solved.gaps[0], "kl_inf": kl_inf, "terms": terms, "exploration": exploration}
     return Bound(
         constant=Estimate(math.fsum(terms), _standard_error(bandit, solved, found, terms)),
+        upper=max(float(result.upper[0]), math.fsum(terms)),
+        rivals=_rivals(bandit, found, result),
+        method=FORMULA if result.last_program is None else "information program, by cvxpy",
         allocation=allocation,
         infima=dict(zip(bandit.names, found, strict=True)),
         bandit=bandit,

@@ -1,26 +1,19 @@
 """Divergences between arms, and their infima over a family."""
 
-import dataclasses
 import math
-import warnings
-from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
 from bandit_pp.families.bounded import Bounded
-from bandit_pp.families.builtin.closed_form import Case
 from bandit_pp.families.finite import Finite, candidates_of
 from bandit_pp.families.members import EPSILON
 from bandit_pp.families.parametric import Parametric
 from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum, computed
-from bandit_pp.problem.model import Model
 from bandit_pp.problem.setting import Setting
 
 
@@ -128,46 +121,6 @@ def chernoff_rate(truth: Arm, rival: Arm | None = None) -> Estimate:
     return Estimate(max(-least, 0.0), getattr(least, "standard_error", 0.0))
 
 
-def infima(model: Model, arms: Sequence[Arm], gaps: Floats, slack: Floats) -> list[Infimum]:
-    """K for each arm. The convex ones are solved by cvxpy, in one program, and then polished."""
-    found, convex = model.closest([arm.values for arm in arms], gaps, slack), defaultdict(list)
-    for i, arm in enumerate(arms):
-        if (
-            arm.family.closed_form
-            and hasattr(arm.family, "convex_program")
-            and 0 < found[i].value < math.inf
-        ):
-            convex[type(arm.family)].append(i)
-    cases = {
-        kind: [(arms[i].family.oriented(model.sign), arms[i].values, gaps[i]) for i in group]
-        for kind, group in convex.items()
-    }
-    for group, values in zip(convex.values(), _solve_convex(cases), strict=False):
-        for i, value in zip(group, values, strict=True):
-            # The polish is exact, so it also stands where the solver's tolerances lose a tiny K.
-            agrees = abs(value - found[i].value) <= 1e-6 + 1e-4 * found[i].value
-            method = "cvxpy, polished" if agrees else found[i].method
-            found[i] = dataclasses.replace(found[i], method=method, solver_value=float(value))
-    return found
-
-
-def _solve_convex(cases: dict[Any, list[Case]]) -> list[Any]:
-    if not cases:
-        return []
-    import cvxpy as cp
-
-    programs = [kind.convex_program(group) for kind, group in cases.items()]
-    total = sum(cp.sum(divergences) for divergences, _ in programs)
-    problem = cp.Problem(cp.Minimize(total), [each for _, rules in programs for each in rules])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            problem.solve(solver=cp.CLARABEL)
-        except cp.SolverError:
-            return []
-        return [divergences.value for divergences, _ in programs if divergences.value is not None]
-
-
 def kl_inf(
     arm: Arm, mean_above: float | None = None, *, mean_below: float | None = None
 ) -> Infimum:
@@ -177,7 +130,7 @@ def kl_inf(
     lower is better, give ``mean_below`` in its place.
 
     >>> bp.kl_inf(bp.families.Normal(sigma=1).at(mu=0), mean_above=1)
-    K = 0.5 at Normal(sigma=1).at(mu=1) (cvxpy, polished)
+    K = 0.5 at Normal(sigma=1).at(mu=1) (closed form)
     """
     require_arm("arm", arm)
     if (mean_above is None) == (mean_below is None):
@@ -187,11 +140,11 @@ def kl_inf(
     )
     if given == sign * math.inf:
         return UNREACHABLE
+    model = Setting([arm.family], minimize=sign < 0).model
     threshold = validation.number(name, given)
     gap = sign * (threshold - arm.mean)
     slack = arm.family.mean_error(arm.values) + EPSILON * abs(threshold)
     if gap < -slack:
         return Infimum(0.0, arm, "the truth itself")
     gaps = np.array([gap if gap > slack else 0.0])
-    model = Setting([arm.family], minimize=sign < 0).model
-    return infima(model, [arm], gaps, np.array([slack]))[0]
+    return model.closest([arm.values], gaps, np.array([slack]))[0]

@@ -17,14 +17,14 @@ from bandit_pp.compiled.structs import Floats, Vector
 from bandit_pp.errors import InputError
 from bandit_pp.families import tilting
 from bandit_pp.families.builtin.base import GivenPriors
-from bandit_pp.families.builtin.closed_form import Case, ClosedForm
+from bandit_pp.families.builtin.closed_form import ClosedForm
 from bandit_pp.families.builtin.priors import (
     Domain,
     Priors,
     simplex,
 )
 from bandit_pp.families.members import EPSILON, Parameters, frozen, spell
-from bandit_pp.families.results import Draws
+from bandit_pp.families.results import Draws, Infimum
 from bandit_pp.families.samples import Sample
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.empirical import listed_belief
@@ -186,26 +186,27 @@ class Categorical(Listed, ClosedForm):  # type: ignore[misc]
     def _free_infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
         if not self.unknown:
             return np.full(len(gaps), np.inf)
-        return tilting.tilted_infima(*self._by_gain(self._chances(batch)), gaps, slack)
+        return tilting.tilted_infima(*self.by_gain(batch), gaps, slack)
 
-    def closest(self, parameters: Parameters, gap: float) -> Parameters:
-        tilted = tilting.tilt(*self._by_gain(self._chances(parameters)), gap)[:: int(self.sign)]
-        return {**parameters, "p": frozen(tilted[np.argsort(self.order)])}
+    def by_gain(self, parameters: Parameters) -> tuple[Floats, Floats]:
+        """A member's values times the sign, from the worst to the best, and their chances."""
+        return self._by_gain(self._chances(parameters))
+
+    def few_points(self, values: Floats, chances: Floats) -> tuple[Floats, Floats]:
+        """Points that stand for a law."""
+        return values, chances
+
+    def reweighed(self, parameters: Parameters, chances: Floats) -> Parameters:
+        """The member with other chances for the values of :meth:`by_gain`."""
+        return {**parameters, "p": frozen(chances[:: int(self.sign)][np.argsort(self.order)])}
+
+    def _free_infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
+        return tilting.solve_infima([(self, parameters, gap, slack)])[0]
 
     @classmethod
-    def convex_program(cls, cases: Sequence[Case]) -> tuple[Any, list[Any]]:
-        import cvxpy as cp
-        from scipy.sparse import block_diag, coo_array
-
-        p = np.concatenate([family._chances(parameters) for family, parameters, _ in cases])
-        above = [[(f.sign * (f.levels - f.mean(m)) - gap) / f.reward_range] for f, m, gap in cases]
-        sums = block_diag([coo_array(np.ones_like(row)) for row in above], format="csr")
-        q, seen = cp.Variable(len(p), nonneg=True), np.flatnonzero(p)
-        constraints = [
-            sums @ q == 1,
-            block_diag(list(map(coo_array, above)), format="csr") @ q >= 0,
-        ]
-        return sums[:, seen] @ cp.rel_entr(p[seen], q[seen]), constraints
+    def each_infimum(cls, cases: Sequence[Any]) -> list[Infimum]:
+        narrowed = any(family.narrowed for family, *_ in cases)
+        return super().each_infimum(cases) if narrowed else tilting.solve_infima(cases)
 
     def row(self, parameters: Parameters) -> Floats:
         p = self._chances(parameters)

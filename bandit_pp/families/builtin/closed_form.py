@@ -1,5 +1,8 @@
 """Shared parts of the independent built-in families, whose formulas also work on batches."""
 
+import contextlib
+import functools
+import warnings
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -44,7 +47,20 @@ class ClosedForm(Accelerated):
         value = float(self._free_infima(parameters, np.array([gap]), np.array([slack]))[0])
         if value == np.inf:
             return UNREACHABLE
-        return Infimum(value, Arm(self, self.closest(parameters, gap)), "closed form")
+        second_opinion = functools.partial(self._solver_value, parameters, gap) if value else None
+        return Infimum(
+            value, Arm(self, self.closest(parameters, gap)), "closed form", second_opinion
+        )
+
+    def _solver_value(self, parameters: Parameters, gap: float) -> float | None:
+        import cvxpy as cp
+
+        divergence, constraints = self.convex_program([(self, parameters, gap)])  # type: ignore[attr-defined]
+        problem = cp.Problem(cp.Minimize(cp.sum(divergence)), constraints)
+        with warnings.catch_warnings(), contextlib.suppress(cp.SolverError):
+            warnings.simplefilter("ignore")
+            problem.solve(solver=cp.CLARABEL)
+        return None if divergence.value is None else float(divergence.value[0])
 
 
 class OneParameter(ClosedForm):

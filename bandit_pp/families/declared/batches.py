@@ -63,6 +63,5 @@ def weighing_belief(family: Any) -> General | None:
 def infimum_on_nodes(belief: General, law: Measure, gap: float) -> float:
     """K for a law of independent rewards."""
     weight = min(max(2 * _DROP * (law.moments[1] / gap) ** 2, _DROP), 1e11)
-    order = np.argsort(-law.rule.weights)  # The first is the reference for the statistics.
-    order = order[abs(law.rule.weights[order]) > 1e-18]
-    return drop_on(belief, law.rule.nodes[order], weight * law.rule.weights[order], gap)
+    nodes, weights = law.few_nodes  # The first is the reference for the statistics.
+    return drop_on(belief, nodes, weight * weights, gap)

@@ -29,6 +29,7 @@ class Coordinates:
         forward: list[Any] = []
         self.backward: list[str] = []
         self.bounded: list[bool] = []  # Whether each coordinate has a transform.
+        self.definitions: dict[Any, Any] = {}  # The same as terms, by input of the row.
         typical: list[str] = []
         self._jacobians: list[Any] = []
         for name in unknown:
@@ -44,6 +45,8 @@ class Coordinates:
                     self._jacobians.append(transform.log_jac_det(u, *arguments).sum())
                 centre = support_point(graph.cut(graph.variables[name], name))
             self._graphs[source] = back
+            placed = program.translate(source).flat, program.translate(back, self._terms).flat
+            self.definitions.update(zip(*placed, strict=True))
             forward += list(terms.flat)
             self.bounded += [transform is not None] * terms.size
             for lines, output in ((self.backward, back), (typical, centre)):
@@ -51,6 +54,7 @@ class Coordinates:
                 lines += tape.lines(values)
                 lines += [f"row[{place.start + i}] = {text(v)}" for i, v in enumerate(values)]
         self.size = len(forward)
+        self.inputs = [term for each in self._terms.values() for term in each.flat]
         jacobians = [program.translate(each, self._terms).item() for each in self._jacobians]
         self.prior = sum(jacobians, program.prior)
         self._forward = tape.function("row", forward)

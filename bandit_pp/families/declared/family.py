@@ -72,7 +72,7 @@ class Declared(Parametric):
         return coordinates_of(self.program, self.unknown)
 
     def model(self, **arguments: Any) -> Any:
-        return build_model(self.declare, self.constants | arguments)
+        return build_model(self.declare, self.constants | arguments, self.declaration.arms)
 
     @functools.cached_property
     def mean_formula(self) -> Any:
@@ -166,8 +166,12 @@ class Declared(Parametric):
             f"a {'whole' if self.program.graph.discrete else 'finite'} number that {self} can give"
         )
 
+    def signature(self) -> tuple[float, ...]:
+        """Numbers by which a stored file recognises the model."""
+        return signature(self.program)
+
     def describe(self) -> dict[str, Any]:
         plain = {k: np.asarray(v).tolist() for k, v in self._constants.items() if not callable(v)}
         described = super().describe()
-        model = {"model": self.program.digest, "signature": signature(self.program)}
+        model = {"model": self.program.digest, "signature": self.signature()}
         return described | {"known": plain | described["known"]} | model

@@ -53,11 +53,14 @@ def _mean_graph(variable: Any) -> Any:
 
 
 def next_mean(program: Program) -> Any:
-    """The mean of the next observation, if PyMC knows its distribution's; otherwise None."""
+    """The mean of the next observation, if PyMC knows its distribution's; otherwise None.
+
+    A joint model's is an array by arm.
+    """
     with contextlib.suppress(Exception), double_precision():
         # Where PyMC has no formula, it fails in several ways.
         strict = Translator(program.tape, callbacks=False)
-        term = program.translate(_mean_graph(program.graph.observation()), (), strict).item()
+        term = program.translate(_mean_graph(program.graph.observation()), (), strict)[()]
         return term + np.float64(0)
     return None
 

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,12 +36,15 @@ def double_precision() -> Any:
     return pytensor.config.change_flags(cast_policy="numpy+floatX", floatX="float64")
 
 
-def build_model(declare: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-    """Run a declaring function inside a fresh model."""
+def build_model(
+    declare: Callable[..., Any], arguments: Mapping[str, Any], arms: Sequence[Any] = ()
+) -> Any:
+    """Run a declaring function inside a fresh model. A joint one has the dimension ``arm``."""
     arguments = dict(arguments)
     if "previous" in inspect.signature(declare).parameters:
         arguments.setdefault("previous", pt.dscalar("previous"))
-    with double_precision(), warnings.catch_warnings(), pm.Model(model=None) as model:
+    fresh = pm.Model(model=None, coords={"arm": list(arms)} if arms else None)
+    with double_precision(), warnings.catch_warnings(), fresh as model:
         warnings.filterwarnings("ignore", "No safe default transform")  # A reward needs none.
         returned = declare(**arguments)
     return returned if isinstance(returned, pm.Model) else model
@@ -51,9 +54,13 @@ class Graph:
     """A checked model, with a plain input variable in place of each parameter."""
 
     def __init__(
-        self, declare: Callable[..., Any], name: str, constants: Mapping[str, Any]
+        self,
+        declare: Callable[..., Any],
+        name: str,
+        constants: Mapping[str, Any],
+        arms: Sequence[Any] = (),
     ) -> None:
-        self.name, self.declare = name, declare
+        self.name, self.declare, self.arms = name, declare, arms
         argument = inspect.signature(declare).parameters.get("previous")
         self.previous = None if argument is None else pt.dscalar("previous")
         self.start = (
@@ -62,7 +69,7 @@ class Graph:
             else argument.default
         )
         self.model = build_model(
-            declare, {**constants, **({"previous": self.previous} if argument else {})}
+            declare, {**constants, **({"previous": self.previous} if argument else {})}, arms
         )
         variables = {rv.name: rv for rv in self.model.free_RVs}
         self._check(variables)
@@ -75,7 +82,7 @@ class Graph:
         self.discrete = _is_discrete(self._reward, {})
         self.shapes = {name: shape_of(rv) for name, rv in variables.items()}
         self.inputs = {
-            name: pt.tensor(name, dtype=rv.dtype, shape=rv.type.shape)
+            name: pt.TensorType(rv.dtype, rv.type.shape)(name)
             for name, rv in variables.items()
         }
         for other in (*variables.values(), *self.model.potentials):
@@ -108,12 +115,27 @@ class Graph:
                 f"{self.name} has a 'next_memory'. Give it pm.Data('memory', ...), a vector of the "
                 "values before the first observation, and no argument named previous."
             )
-        for name in ("reward", "first"):
+        if self.arms:
+            self._check_joint(variables["reward"])
+        for name in () if self.arms else ("reward", "first"):
             if name in variables and variables[name].ndim:
                 raise ModelError(
                     f"In {self.name}, {name!r} is a vector of shape {shape_of(variables[name])}. "
-                    "A pull gives one number: declare a scalar reward."
+                    "A pull gives one number: declare a scalar reward. If the entries are arms, "
+                    "name them in @bp.family(arms=[...])."
                 )
+
+    def _check_joint(self, reward: Any) -> None:
+        if self.previous is not None or self._has("next_memory"):
+            raise ModelError(
+                f"{self.name} has both arms=... and a past. Arms that share parameters must give "
+                "independent rewards. Leave out one of the two."
+            )
+        if shape_of(reward) != (len(self.arms),):
+            raise ModelError(
+                f"In {self.name}, 'reward' has the shape {shape_of(reward)}, but there are "
+                f"{len(self.arms)} arms. Give it one entry for each, with dims='arm'."
+            )
 
     def has_parents(self, name: str) -> bool:
         """Whether a parameter's prior depends on other parameters."""
@@ -149,9 +171,12 @@ class Graph:
     def deterministic(self, name: str) -> Any:
         """A named quantity that the model computes, or None."""
         found = [each for each in self.model.deterministics if each.name == name]
-        if found and (found[0].ndim or {self._reward, self._first} & set(ancestors(found))):
+        shapes, an_arm = ((), (len(self.arms),))[: 1 + bool(self.arms)], " an arm" * bool(self.arms)
+        if found and (
+            shape_of(found[0]) not in shapes or {self._reward, self._first} & set(ancestors(found))
+        ):
             raise ModelError(
-                f"In {self.name}, {name!r} must be one number that is free of 'reward'."
+                f"In {self.name}, {name!r} must be one number{an_arm} that is free of 'reward'."
             )
         return self.cut(found[0]) if found else None
 

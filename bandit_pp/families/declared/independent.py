@@ -41,7 +41,14 @@ class DeclaredIndependent(Declared):
 
     def check_member(self, parameters: Parameters) -> None:
         super().check_member(parameters)
-        law, where = self.measure(parameters), f"{self.name} at {spell(parameters)}"
+        self.check_law(parameters)
+
+    def check_law(self, parameters: Parameters) -> None:
+        """Raise unless the member is a law, with a finite mean that is the declared one."""
+        law, where = (
+            self.measure(parameters),
+            f"{self if self.joint else self.name} at {spell(parameters)}",
+        )
         mean, spread = law.moments
         if not law.is_valid and not (law.rule.unbounded and 0.9 < law.rule.mass < 1):
             raise ModelError(
@@ -81,8 +88,7 @@ class DeclaredIndependent(Declared):
         size = abs(mean := self.mean(parameters))
         if self.program.mean is not None or not math.isfinite(mean):
             return 4 * EPSILON * size if size < math.inf else 0.0
-        law = self.measure(parameters)
-        return 2 * EPSILON * size + law.moments[1] * (1e-11 + 2 * abs(law.rule.mass - 1))
+        return self.measure(parameters).mean_error
 
     def kl(self, parameters: Parameters, other: Parameters) -> float:
         rival = self.measure(other)

@@ -11,7 +11,7 @@ from bandit_pp.compiled.laws import Laws, sample_into, weigh_into
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.families.declared import quadrature
 from bandit_pp.families.declared.program import Program
-from bandit_pp.families.members import Parameters
+from bandit_pp.families.members import EPSILON, Parameters
 
 MASS_TOLERANCE = 1e-6
 
@@ -131,6 +131,19 @@ class Measure:
         pivot = rule.nodes[np.argmax(rule.weights)]
         shift = rule.weights @ (rule.nodes - pivot)
         return float(pivot + shift), float(rule.weights @ abs(rule.nodes - pivot - shift))
+
+    @functools.cached_property
+    def few_nodes(self) -> tuple[Floats, Floats]:
+        """The nodes and weights that matter, with the heaviest first."""
+        order = np.argsort(-self.rule.weights)
+        order = order[abs(self.rule.weights[order]) > 1e-18]
+        return self.rule.nodes[order], self.rule.weights[order]
+
+    @property
+    def mean_error(self) -> float:
+        """How far rounding and the rule may have moved the mean."""
+        mean, spread = self.moments
+        return 2 * EPSILON * abs(mean) + spread * (1e-11 + 2 * abs(self.rule.mass - 1))
 
     def log_ratios(self, other: "Measure") -> tuple[Rule, Floats]:
         """A rule that suits the pair, and the log of the other's density over ours at its nodes."""

@@ -34,17 +34,10 @@ _LARGEST_COUNT = 1e5
 class Program:
     """Everything that is generated from one model."""
 
+    by_entry = False  # See ``Translator``.
+
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.tape = graph, Tape()
-        sizes = [math.prod(shape) for shape in graph.shapes.values()]
-        edges = itertools.pairwise([0, *itertools.accumulate(sizes)])
-        self.places = {name: slice(*edge) for name, edge in zip(graph.shapes, edges, strict=True)}
-        self.size = sum(sizes)
-        self._terms = {
-            graph.inputs[name]: self.inputs("row", place.start, graph.shapes[name], name)
-            for name, place in self.places.items()
-        }
-        self.x, self.previous = (self.tape.input(name, name) for name in ("x", "previous"))
+        self._read_parameters(graph)
         if graph.previous is not None:
             self._terms[graph.previous] = self.previous
         self._read_memory()
@@ -62,6 +55,22 @@ class Program:
                 "long run; name the mean of the next observation 'prediction'."
             )
         self.mean = None if self.stated_mean is None else self.tape.function("row", stated[:1])
+        self._read_prior([*self._lay_out_rows(), *stated])
+
+    def _read_parameters(self, graph: Graph) -> None:
+        self.graph, self.tape = graph, Tape()
+        sizes = [math.prod(shape) for shape in graph.shapes.values()]
+        edges = itertools.pairwise([0, *itertools.accumulate(sizes)])
+        self.places = {name: slice(*edge) for name, edge in zip(graph.shapes, edges, strict=True)}
+        self.size = sum(sizes)
+        self._terms = {
+            graph.inputs[name]: self.inputs("row", place.start, graph.shapes[name], name)
+            for name, place in self.places.items()
+        }
+        self.x, self.previous = (self.tape.input(name, name) for name in ("x", "previous"))
+
+    def _lay_out_rows(self) -> list[Any]:
+        """Give a slot to each static term that the kernels read. Returns what they compute."""
         outputs = [*self.densities, self.prediction, *self.first_memory, *self.next_memory]
         hoisted = self.tape.hoisted([*outputs, *(term for term, _ in self._draws)])
         self.slots = {term: self.size + i for i, term in enumerate(hoisted)}
@@ -69,13 +78,19 @@ class Program:
         self._prepare = self.tape.define(
             "row", [*self.tape.lines(hoisted), *preparation, "return row"]
         )
+        return outputs
+
+    def _read_prior(self, outputs: list[Any]) -> None:
+        """The prior, and a digest of it and of the outputs."""
+        graph = self.graph
         priors = [self.translate(graph.log_prior(name)).item() for name in graph.inputs]
         potentials = [
             self.translate(graph.cut(each).sum()).item() for each in graph.model.potentials
         ]
-        self.log_priors = self.tape.function("row", [*priors, sum(potentials, np.float64(0))])
+        self.potential = sum(potentials, np.float64(0))
+        self.log_priors = self.tape.function("row", [*priors, self.potential])
         self.prior = sum(priors + potentials, np.float64(0))
-        defining = [each for each in (*outputs, self.prior, *stated) if each is not None]
+        defining = [each for each in (*outputs, self.prior) if each is not None]
         lines = [*self.tape.lines(defining), *map(text, defining), *graph.inputs, *self.tape.hidden]
         self.digest = hashlib.sha256(_renumbered("\n".join(lines)).encode()).hexdigest()[:16]
 
@@ -106,6 +121,9 @@ class Program:
                 f"PyMC cannot give the log-density of {self.graph.name}'s reward ({error}). Make "
                 "every random input a named parameter, or give pm.CustomDist a logp."
             ) from None
+        self._set_densities(densities)
+
+    def _set_densities(self, densities: list[Any]) -> None:
         self.breakpoints = Breakpoints(self.tape, self.x, densities[:1])
         self._marks = self.tape.function("row", [*self.breakpoints.marks, *self.breakpoints.atoms])
         self.edges = self.tape.function("row", list(self.breakpoints.edges))
@@ -131,7 +149,8 @@ class Program:
 
     def translate(self, output: Any, extra: Any = (), translator: Translator | None = None) -> Any:
         """Unroll a graph of the parameters, and of the ``extra`` inputs, into terms."""
-        return (translator or Translator(self.tape))(output, self._terms | dict(extra))
+        translator = translator or Translator(self.tape, by_entry=self.by_entry)
+        return translator(output, self._terms | dict(extra))
 
     def _of_observation(self, kind: str, step: Any, translator: Translator) -> Any:
         value = step.type()

@@ -89,3 +89,21 @@ def signature(program: Program) -> tuple[float, ...]:
         parts = program.log_priors(row), table[:, :count].ravel(), table[:, count:].ravel(), ends
         numbers += map(_summed, parts)
     return tuple(numbers)
+
+
+@functools.lru_cache(maxsize=256)
+def joint_signature(program: Any) -> tuple[float, ...]:
+    """Three numbers for each of three members of a joint model."""
+    law, numbers = program.law, list[float]()
+    density = law.tape.function("row, x", law.densities)
+    for shift in (0.03, 0.07, -0.19):
+        row = _member(program, shift)
+        typical = np.nan_to_num(_centre(program, program.graph.observation(), row))
+        inputs = program.inputs_at(program.unpack(row))
+        points = np.add.outer(1.013 * np.broadcast_to(typical, len(inputs)), [0, 0.6, -1.3, 4])
+        points = np.column_stack([points, np.tile([0, 0.25, 1, 2], (len(points), 1))])
+        points = np.rint(points) if program.graph.discrete else points
+        heights = [density(own, x)[0] for own, xs in zip(inputs, points, strict=True) for x in xs]
+        stated = inputs[:, law.mean_place] if program.states_means else []
+        numbers += map(_summed, (program.log_priors(row), heights, stated))
+    return tuple(numbers)

@@ -27,14 +27,20 @@ def scattered_members(family: Any) -> Iterator[Parameters]:
             yield family.coordinates.member(family.known, centre + distance * axis)
 
 
-def outside_support(family: Any, observations: Floats) -> NDArray[np.bool_]:
-    """Which observations no member can give. Where the support moves, only the first of them."""
+def ruled_out_by_all(family: Any, observations: Floats) -> NDArray[np.bool_]:
+    """Which observations none of the scattered members can give."""
     suspect = np.ones(len(observations), bool)
     for member in scattered_members(family):
         suspect[suspect] = _rules_out(family, member, observations[suspect])
         if not suspect.any():
-            return suspect
-    if not (family.unknown and family.likelihood_code.has_moving_support):
+            break
+    return suspect
+
+
+def outside_support(family: Any, observations: Floats) -> NDArray[np.bool_]:
+    """Which observations no member can give. Where the support moves, only the first of them."""
+    suspect = ruled_out_by_all(family, observations)
+    if not (suspect.any() and family.unknown and family.likelihood_code.has_moving_support):
         return suspect
     belief = family.learner(())
     while suspect.any():  # Fit a member to each that is left.

@@ -8,6 +8,7 @@ from bandit_pp.compiled.structs import Matrix, Vector
 from bandit_pp.learners.general.objective import GAIN, LONGEST, Search, along, extent
 
 _STEP = 0.05  # Of the differences, in the frame's units.
+_ROUNDING = 2e-14  # A smaller cross term is taken for 0, so that a sparse frame stays sparse.
 
 
 @inline
@@ -134,8 +135,11 @@ def newton(search: Search, point: Vector, frame: Matrix, value: float) -> bool:
                     step(frame[i], 1.0, frame[k], search.direction)
                     both = along(search, point, _STEP, search.direction)
                     cross = (search.ahead[i] + search.ahead[k] - both - value) / _STEP**2
-                    search.curvature[i, k] = cross if abs(cross) < np.inf else 0.0
+                    shows = _ROUNDING * abs(value) < abs(cross) * _STEP**2 < np.inf
+                    search.curvature[i, k] = cross if shows else 0.0
             expected, parallel, convex = _whiten(search, frame)
+            if expected < search.enough and not (parallel and turn < 4):
+                return True
             gain = _line_search(search, point, value, expected)
         progress = search.highest - value
         if search.stage == 2:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bandit_pp.compiled import random
 from bandit_pp.compiled.arrays import copy, step
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Matrix, Struct, Vector
@@ -30,6 +31,7 @@ class Search(Struct):
     guarded: int  # 1 if a member that has no mean counts as outside the family.
     stage: int  # 1 during a climb, and 2 once that has found an infinite mean within its depth.
     settled: int  # 0 if the last search was still climbing when it ran out of digits or steps.
+    enough: float  # Newton's method stops short of a step that promises less than this.
     best: Vector  # The best point that the search has seen.
     highest: float
 
@@ -138,6 +140,28 @@ def along(search: Search, point: Vector, length: float, direction: Vector) -> fl
     """The objective at some distance from a point."""
     step(point, length, direction, search.trial)
     return search.objective(search.trial)
+
+
+@internal
+def slice_step(
+    search: Search, stream: random.Stream, point: Vector, value: float, direction: Vector
+) -> float:
+    """Move a point along a direction by slice sampling (Neal 2003), and return its new value.
+
+    A width that varies at random suits every scale.
+    """
+    level = value - random.exponential(stream)
+    width = 5.0 * np.exp(1.5 * random.exponential(stream))
+    low = -width * random.uniform(stream)
+    high = low + width
+    for _ in range(200):
+        length = low + (high - low) * random.uniform(stream)
+        reached = along(search, point, length, direction)
+        if reached > level:
+            step(point, length, direction, point)
+            return reached
+        low, high = (length, high) if length < 0.0 else (low, length)
+    return value
 
 
 @inline

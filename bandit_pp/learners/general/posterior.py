@@ -11,13 +11,13 @@ from collections.abc import Callable
 import numpy as np
 
 from bandit_pp.compiled import random
-from bandit_pp.compiled.arrays import copy, step
+from bandit_pp.compiled.arrays import copy
 from bandit_pp.compiled.buffers import Buffer, entries, records, resize
 from bandit_pp.compiled.compiler import inline, internal, viewing
 from bandit_pp.compiled.structs import Matrix, Struct, Vector, vectors, zeros
 from bandit_pp.learners.belief import HUGE
 from bandit_pp.learners.general.likelihood import signed_mean
-from bandit_pp.learners.general.objective import along, in_frame
+from bandit_pp.learners.general.objective import in_frame, slice_step
 from bandit_pp.learners.general.probes import Probes, measure_axes, prepare_search
 from bandit_pp.learners.general.proposal import (
     Proposal,
@@ -144,24 +144,6 @@ def _sample(pool: Pool, stream: random.Stream) -> None:
 
 
 @internal
-def _slice(pool: Pool, stream: random.Stream, member: Vector, direction: Vector) -> None:
-    """Move a member along a direction. A width that varies at random suits every scale."""
-    search, size = pool.probes.modes.search, len(direction)
-    level = member[size + VALUE] - random.exponential(stream)
-    width = 5.0 * np.exp(1.5 * random.exponential(stream))
-    low = -width * random.uniform(stream)
-    high = low + width
-    for _ in range(200):
-        length = low + (high - low) * random.uniform(stream)
-        value = along(search, member[:size], length, direction)
-        if value > level:
-            step(member[:size], length, direction, member)
-            member[size + VALUE] = value
-            return
-        low, high = (length, high) if length < 0.0 else (low, length)
-
-
-@internal
 def _spread(pool: Pool, stream: random.Stream, frame: Matrix) -> None:
     """Replace the pool by short chains that start from its members, or else from the peak."""
     size, modes, count = len(pool.slopes), pool.probes.modes, pool.weights.size
@@ -180,8 +162,10 @@ def _spread(pool: Pool, stream: random.Stream, frame: Matrix) -> None:
     for chain in range(chains):
         for sweep in range(-_BURN_IN, min(_CHAIN, count - chain * _CHAIN)):
             for index in range(len(frame)):
-                direction = frame[index]
-                _slice(pool, stream, members[count + chain], direction)
+                moving, direction = members[count + chain], frame[index]
+                moving[size + VALUE] = slice_step(
+                    modes.search, stream, moving[:size], moving[size + VALUE], direction
+                )
             if sweep >= 0:
                 copy(members[count + chain], members[chain * _CHAIN + sweep])
     resize(pool.members, count * (size + COLUMNS))

@@ -78,7 +78,7 @@ def _enter_support(search: Search, point: Vector, frame: Matrix) -> None:
 
 
 @internal
-def _maximise(search: Search, point: Vector, frame: Matrix) -> float:
+def maximise(search: Search, point: Vector, frame: Matrix) -> float:
     """Move a point to the top of its hill, adapt the frame, and return the value there."""
     search.highest, search.settled = -np.inf, 1
     value = search.objective(point)
@@ -146,7 +146,7 @@ def new_search(data: Data, edges: int) -> Search:
         curvature=zeros(size, size),
         simplex=zeros(size + 1, size + 1),
         objective=evaluate,
-        maximise=_maximise,
+        maximise=maximise,
         reach=_reach,
         **vectors(size, "best", "likelier", "trial", "direction", "gradient", "ahead"),
     )

@@ -1,0 +1,36 @@
+"""How much one pull tells two members of a law apart, quickly and roughly."""
+
+import numpy as np
+
+from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.laws import Laws
+
+_DRAWS, _LONGEST_SUM = 96, 200
+_DECISIVE = 20.0  # No observation counts for more than this.
+
+
+@inline
+def _term(log_ratio: float) -> float:
+    """It is never negative, and its expectation is the divergence."""
+    term = np.expm1(log_ratio) - log_ratio
+    return term if term < _DECISIVE else _DECISIVE
+
+
+@internal
+def information(laws: Laws, own: int, other: int, discrete: bool) -> float:
+    """The divergence between two members: a short sum if that holds all mass, or else by draws."""
+    total = mass = 0.0
+    centre = laws.sample(own)
+    for k in range(_LONGEST_SUM if discrete else 0):
+        x = centre + ((k + 1) >> 1) * (1 if k & 1 else -1)
+        height = laws.log_density(own, x)
+        if height > -30.0:
+            total += np.exp(height) * _term(laws.log_density(other, x) - height)
+            mass += np.exp(height)
+            if mass > 1.0 - 1e-7:
+                return total
+    total = 0.0
+    for _ in range(_DRAWS):
+        x = laws.sample(own)
+        total += _term(laws.log_density(other, x) - laws.log_density(own, x))
+    return total / _DRAWS

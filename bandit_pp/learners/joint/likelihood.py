@@ -1,0 +1,182 @@
+"""A joint model's likelihood and prior, as a sum of factors.
+
+There is one factor for each arm, and one for each group of the prior's terms. A move recomputes only
+the factors that read a changed coordinate, so in a hierarchy one arm's own parameter costs one arm.
+"""
+
+import numpy as np
+
+from bandit_pp.compiled import random
+from bandit_pp.compiled.arrays import copy, step
+from bandit_pp.compiled.buffers import entries
+from bandit_pp.compiled.compiler import inline, internal, kernel
+from bandit_pp.compiled.machine import Machine
+from bandit_pp.compiled.structs import IntMatrix, Ints, Matrix, Struct, Vector
+from bandit_pp.learners.general.data import absorb, add, list_counts, log_likelihood
+from bandit_pp.learners.general.likelihood import TOTALS, Data, signed_mean
+from bandit_pp.learners.general.summary import Summariser, is_condensed, summarise
+
+_LAG = (
+    0.02  # Without sufficient statistics, the newest observations wait until they are this share.
+)
+
+
+class JointLikelihood(Struct):
+    """The factors at one point, whose coordinates are the machine's first registers.
+
+    They come in this order: the arms, the priors, the walls and the margins. A *wall* is a potential
+    that is minus infinity wherever one of its *margins* is negative.
+    """
+
+    machine: Machine
+    code: Ints
+    starts: Ints  # Of each factor's code, then of the code for all of them, and its end.
+    readers: Ints  # The factors that read each coordinate,
+    first_readers: Ints  # and where each coordinate's begin.
+    arguments: IntMatrix  # By arm, the registers of its law's unknown inputs.
+    results: Ints  # The register of each other factor.
+    walls: int  # The first factor that is a wall,
+    margins: int  # and the first that is a margin.
+    fits_spread: int  # 1 if the rewards are continuous, and more than their means is unknown.
+    start: Vector  # A point in the middle of the prior,
+    spreads: Vector  # and how far the prior reaches from there.
+
+    arms: list[Data]
+    rows: Matrix  # Each arm's member of its law.
+    values: Vector  # By factor.
+    means: Vector  # Times the sign. NaN until they are asked for.
+    stale: Ints
+    inputs: Vector
+    trial: Vector
+    summariser: Summariser
+    members: Matrix  # Those at which a summary must hold.
+    stream: random.Stream
+
+
+@inline
+def _run(joint: JointLikelihood, factor: int) -> None:
+    joint.machine.run(joint.code[joint.starts[factor] : joint.starts[factor + 1]])
+
+
+@inline
+def _place(joint: JointLikelihood, arm: int, row: Vector) -> None:
+    for k in range(len(joint.inputs)):
+        joint.inputs[k] = joint.machine.registers[joint.arguments[arm, k]]
+    joint.arms[arm].likelihood.place(row, joint.inputs)
+
+
+@inline
+def arm_value(data: Data, row: Vector) -> float:
+    """The log-likelihood of one arm's absorbed observations."""
+    return log_likelihood(data, row, False) if data.count else 0.0
+
+
+@internal
+def move(joint: JointLikelihood, point: Vector) -> None:
+    """Bring every factor to a point."""
+    registers, stale, arms, changed = joint.machine.registers, joint.stale, len(joint.arms), 0
+    for axis in range(len(point)):
+        if point[axis] != registers[axis]:
+            registers[axis] = point[axis]
+            first, stop = joint.first_readers[axis], joint.first_readers[axis + 1]
+            changed += stop - first
+            for i in range(first, stop if changed < arms else first):
+                stale[joint.readers[i]] = 1
+    whole = changed >= arms
+    if whole:
+        _run(joint, len(stale))
+    for factor in range(len(stale)):
+        if whole or stale[factor]:
+            stale[factor] = 0
+            if not whole:
+                _run(joint, factor)
+            if factor < arms:
+                row = joint.rows[factor]
+                _place(joint, factor, row)
+                joint.values[factor], joint.means[factor] = (
+                    arm_value(joint.arms[factor], row),
+                    np.nan,
+                )
+            else:
+                joint.values[factor] = registers[joint.results[factor - arms]]
+
+
+@inline
+def mean_here(joint: JointLikelihood, arm: int) -> float:
+    """An arm's mean at the present point, times the sign; NaN if it has none."""
+    if np.isnan(joint.means[arm]):
+        joint.means[arm] = signed_mean(joint.arms[arm].likelihood, joint.rows[arm])
+    return joint.means[arm]
+
+
+@kernel
+def means_at(joint: JointLikelihood, points: Matrix, out: Matrix) -> None:
+    """Write each arm's mean at each point."""
+    for i in range(len(points)):
+        move(joint, points[i])
+        for arm in range(len(joint.arms)):
+            out[i, arm] = mean_here(joint, arm)
+
+
+@kernel
+def values_at(joint: JointLikelihood, point: Vector) -> None:
+    """Bring every factor to a point, from Python."""
+    move(joint, point)
+
+
+@inline
+def observe(joint: JointLikelihood, arm: int, x: float, repeats: float) -> None:
+    """Keep an observation."""
+    data = joint.arms[arm]
+    add(data, x, repeats)
+    if data.likelihood.keeps == TOTALS:
+        absorb(data)
+    joint.stale[arm] = 1
+
+
+@kernel
+def observe_sample(joint: JointLikelihood, arm: int, values: Vector, counts: Vector) -> None:
+    """Absorb observations that were each made so many times."""
+    data = joint.arms[arm]
+    for i in range(len(values)):
+        observe(joint, arm, values[i], counts[i])
+    absorb(data)
+    list_counts(data)
+    data.points_epoch = data.epoch
+
+
+@internal
+def _sample_members(joint: JointLikelihood, arm: int, centre: Vector, frame: Matrix) -> None:
+    """Place the arm's law at points about three standard deviations from the centre."""
+    for index in range(len(joint.members)):
+        copy(centre, joint.trial)
+        for axis in range(len(frame)):
+            step(joint.trial, 2.5 * random.normal(joint.stream), frame[axis], joint.trial)
+        copy(joint.trial, joint.machine.registers)
+        _run(joint, arm)
+        _place(joint, arm, joint.members[index])
+    for axis in range(len(centre)):
+        joint.machine.registers[axis] = np.nan  # So that the next move recomputes everything.
+
+
+@internal
+def catch_up(joint: JointLikelihood, centre: Vector, frame: Matrix, lag: bool) -> None:
+    """Absorb the waiting observations. Summaries hold in the frame around the centre."""
+    for arm in range(len(joint.arms) if joint.arms[0].likelihood.keeps != TOTALS else 0):
+        data = joint.arms[arm]
+        if len(entries(data.values)) - data.absorbed > lag * _LAG * data.count:
+            absorb(data)
+        if data.points_epoch != data.epoch or not lag:
+            if is_condensed(data):
+                _sample_members(joint, arm, centre, frame)
+            summarise(joint.summariser, data, joint.members)
+            data.epoch = data.points_epoch = data.epoch + 1
+            joint.stale[arm] = 1
+
+
+@internal
+def scatter(joint: JointLikelihood, stream: random.Stream, out: Vector) -> None:
+    """Write a random point around the prior's middle. Some lie close, in case it is vague."""
+    reach = 2.0 * 100.0 ** -(random.uniform(stream) ** 2)
+    for axis in range(len(out)):
+        out[axis] = joint.start[axis] + reach * joint.spreads[axis] * random.normal(stream)
