@@ -108,9 +108,11 @@ class Agent:
 
     def _learn_from(self, log: Any) -> None:
         from bandit_pp.logs.reading import read_log
-        from bandit_pp.logs.samples import split
+        from bandit_pp.logs.samples import split, with_arms_of
 
         log, positions = read_log(log), {str(name): i for i, name in enumerate(self.setting.names)}
+        if self.setting.model.joint:
+            log = with_arms_of(log, self.setting.names)
         if strange := [name for name in log["arm"].cat.categories if name not in positions]:
             raise InputError(
                 f"The log has the arm {strange[0]!r}, but the setting has {list(positions)}. "

@@ -75,7 +75,7 @@ def _perform(node: Any, inputs: Sequence[Any]) -> list[Any]:
 def _conjuncts(conditions: Sequence[Any]) -> Iterator[Any]:
     """The arrays of tests that all these conditions are made of."""
     for each in conditions:
-        if each.owner and type(each.owner.op).__name__ in ("All", "MakeVector"):
+        if each.owner and type(each.owner.op).__name__ in ("All", "MakeVector", *_UNCHANGED):
             yield from _conjuncts(each.owner.inputs)
         else:
             yield each

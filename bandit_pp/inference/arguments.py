@@ -24,7 +24,9 @@ def _in_order(names: list[str], budget: Any) -> list[str]:
     )
 
 
-def _families(log: pd.DataFrame, family: Any, budget: Any) -> dict[str, Family]:
+def _families(log: pd.DataFrame, family: Any, budget: Any) -> Any:
+    if isinstance(family, Family | Declaration) and family.arms:
+        return family
     names = list(log["arm"].cat.categories)
     if isinstance(family, Mapping):
         given = {str(name): each for name, each in family.items()}
@@ -63,7 +65,7 @@ def setting_of(
                 "a family."
             )
         budget, minimize = family.budget, family.minimize
-        family = dict(zip(family.names, family.families, strict=True))
+        family = family.model.joint or dict(zip(family.names, family.families, strict=True))
     if per_round is not None:
         if budget is not None or not (costs := costs_in(log)):
             raise InputError(

@@ -10,6 +10,7 @@ from bandit_pp import validation
 from bandit_pp.errors import InputError
 from bandit_pp.execution import provenance
 from bandit_pp.execution.run import require_memory
+from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
 from bandit_pp.families.results import CHAINS
 from bandit_pp.families.samples import Sample
@@ -21,7 +22,7 @@ from bandit_pp.inference.results import Fit
 from bandit_pp.inference.scrutiny import Scrutiny
 from bandit_pp.inference.tree import fit_groups
 from bandit_pp.logs.reading import read_log
-from bandit_pp.logs.samples import split
+from bandit_pp.logs.samples import split, with_arms_of
 from bandit_pp.problem import Bandit, Budget, Setting
 from bandit_pp.theory.constant import bounds
 
@@ -52,7 +53,7 @@ def fit(
     log
         A DataFrame or a path, as :func:`read_log` takes them.
     family
-        One family for all arms, families by arm name, or a whole :class:`Setting`.
+        One family for all arms, families by arm name, a joint family, or a whole :class:`Setting`.
     budget
         The budget, with its costs by arm name.
     per_round
@@ -88,6 +89,9 @@ def fit(
         validation.flag("allow_drift", allow_drift),
     )
     log = read_log(log)
+    whole = family.model.joint if isinstance(family, Setting) else family
+    if getattr(whole, "arms", ()):
+        log = with_arms_of(log, whole.arms)  # type: ignore[union-attr]
     setting = setting_of(log, family, budget, per_round, minimize)
     if borrow and not can_borrow(setting):
         raise InputError(
@@ -104,8 +108,12 @@ def fit(
     def fitted(name: str, seen: Sample | None = None) -> FittedArm:
         return fit_arm(families[name], samples[name], size, setting.sign, streams[name], seen)
 
-    arms = alone = _each_alone(fitted, setting, borrow)
-    adequacy, borrowed = scrutiny.check_families(alone), 0.0
+    if setting.model.joint:
+        arms = alone = _all_together(setting, samples, size, np.random.default_rng(seed))
+    else:
+        arms = alone = _each_alone(fitted, setting, borrow)
+    tried = {name: arm for name, arm in alone.items() if arm.sample.size}
+    adequacy, borrowed = scrutiny.check_families(tried), 0.0
     if borrow is not False and can_borrow(setting):
         borrowing = Borrowing(setting, [samples[name] for name in families])
         if not borrowing.pulls.any():
@@ -123,6 +131,26 @@ def fit(
     centres = {name: each.centre for name, each in arms.items()}
     bandit = Bandit(centres, setting.budget, minimize=setting.minimize)
     return Fit(tree, bandit, prob, tuple(scrutiny.notes), arms, arms | alone)
+
+
+def _all_together(
+    setting: Setting, samples: Mapping[str, Sample], size: int, rng: np.random.Generator
+) -> dict[str, FittedArm]:
+    """Fit a joint model. It also speaks for the arms that the log lacks."""
+    from bandit_pp.inference.joint import joint_posterior
+
+    joint, names = setting.model.joint, list(map(str, setting.names))
+    by_arm = [samples.get(name, Sample(name, np.empty(0), None)) for name in names]
+    posterior = joint_posterior(joint, by_arm, size, rng)
+    centre = joint.at(**posterior.centre).values
+    means, errors = setting.model.means([{**centre, **posterior.draws}], size)
+    arms = {}
+    for place, (name, view) in enumerate(zip(names, joint.by_arm, strict=True)):
+        arms[name] = FittedArm(view, by_arm[place], posterior, size, setting.sign)
+        vars(arms[name]).update(
+            centre=Arm(view, centre), means_and_errors=(means[:, place], errors[:, place])
+        )
+    return arms
 
 
 def _each_alone(

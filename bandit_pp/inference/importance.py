@@ -1,5 +1,6 @@
 """Draw a declared family's posterior with the general learner, as Thompson sampling does."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,7 +16,7 @@ from bandit_pp.families.samples import Sample
 from bandit_pp.learners.general.belief import draw_members, learn_sample
 from bandit_pp.learners.learner import naming_failures
 
-_SHORTEST_CHAIN = 500
+SHORTEST_CHAIN = 500
 _LARGEST_R_HAT, _SMALLEST_ESS = 1.02, 400
 
 Attempt = tuple[Floats, dict[str, float]]  # Coordinates by chain and draw, and what is known.
@@ -33,29 +34,40 @@ def _attempts(family: Declared, sample: Sample, length: int, rng: Generator) -> 
             for chain in chains:
                 draw_members(belief, stream, members, chain)
                 effective += belief.pool.effective
-        _refuse_improper(family, sample, chains)
+        refuse_improper(family, sample.values, f"arm {sample.name!r}", chains, sample.size)
         yield chains, {"effective_draws": effective, "divergences": 0.0}
     if not family.program.memory:
-        from bandit_pp.inference.sampler import run_chains
+        from bandit_pp.inference.sampler import log_posterior, run_chains
 
-        yield from run_chains(family, sample, chains, not belief.data.likelihood.irregular, rng)
+        target = functools.partial(log_posterior, family, sample)
+        yield from run_chains(target, chains, not belief.data.likelihood.irregular, rng)
 
 
-def _refuse_improper(family: Declared, sample: Sample, chains: Floats) -> None:
+def refuse_improper(
+    family: Declared, rewards: Floats, source: str, chains: Floats, count: float
+) -> None:
     """Under a flat prior, a parameter that the data leaves open runs to the ends of the floats."""
     values = family.coordinates.members(family.known, chains.reshape(-1, chains.shape[-1]))
     for name in filter(family.program.graph.is_improper, family.unknown):
         sizes = abs(values[name])
-        if sizes.max() > 1e20 * max(abs(sample.values).max(), 1) or sizes.min() < 1e-100:
+        if sizes.max() > 1e20 * max(abs(rewards).max(), 1) or sizes.min() < 1e-100:
             raise InputError(
-                f"The {sample.size:,.0f} observations of arm {sample.name!r} leave {name} open, "
+                f"The {count:,.0f} observations of {source} leave {name} open, "
                 f"and its prior in {family.name} is flat. Give it a proper prior, or log more."
             )
 
 
 def sample_posterior(family: Declared, sample: Sample, size: int, rng: Generator) -> Posterior:
     """Draws of the unknown parameters, chain after chain, unless they have not converged."""
-    for chains, known in _attempts(family, sample, max(size // CHAINS, _SHORTEST_CHAIN), rng):
+    attempts = _attempts(family, sample, max(size // CHAINS, SHORTEST_CHAIN), rng)
+    return first_converged(family, attempts, f"arm {sample.name!r}", size)
+
+
+def first_converged(
+    family: Declared, attempts: Iterator[Attempt], source: str, size: int
+) -> Posterior:
+    """So many draws from the first attempt that passes its diagnostics."""
+    for chains, known in attempts:
         axes = {"chain_axis": 0, "draw_axis": 1}
         effective = min(
             np.min(array_stats.ess(chains, **axes)), known.get("effective_draws", np.inf)
@@ -70,6 +82,6 @@ def sample_posterior(family: Declared, sample: Sample, size: int, rng: Generator
         if not np.isfinite(r_hat):  # The chains do not move.
             break
     raise ModelError(
-        f"The sampler did not converge for arm {sample.name!r}: {diagnostics}. Give {family} "
+        f"The sampler did not converge for {source}: {diagnostics}. Give {family} "
         "tighter priors or fewer unknowns, or list candidates with .restricted_to(...)."
     )

@@ -78,7 +78,9 @@ class Fit(Printable):
         resolved = max(tail, _RESOLVED / len(gains))  # Beyond that, the tail is taken as normal.
         middle, low = np.quantile(gains, [0.5, resolved], axis=0, method="inverted_cdf")
         floors = middle - (middle - low) * ndtri(tail) / ndtri(resolved)
-        worst_seen = [(setting.sign * arm.sample.values).min() for arm in self.arms.values()]
+        worst_seen = [
+            (setting.sign * arm.sample.values).min(initial=np.inf) for arm in self.arms.values()
+        ]
         floors = floors.clip(min=np.minimum(gains.min(axis=0), worst_seen))
         return setting.sign * floors.clip(max=setting.sign * self._estimates)
 
@@ -137,7 +139,8 @@ class Fit(Printable):
             for name in ("posterior", "bound")
         }
         for name, values in dict(groups["posterior"].data_vars).items():
-            if (own := values.dropna("arm", how="all")).shape != values.shape:  # Mixed families.
+            own = values.dropna("arm", how="all") if "arm" in values.dims else values
+            if own.shape != values.shape:  # Mixed families.
                 groups["posterior"][name] = own.rename(arm=f"{name}_arm")
         groups["posterior"]["mean"] = groups["bound"]["means"]
         groups["bound"] = groups["bound"].drop_dims([] if self.bandit.budget else "resource")

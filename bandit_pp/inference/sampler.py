@@ -2,12 +2,13 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 from numpy.random import Generator
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph.replace import vectorize_graph
@@ -18,7 +19,28 @@ from bandit_pp.families.declared.graph import double_precision
 from bandit_pp.families.samples import Sample
 
 
-def _log_posterior(family: Declared, sample: Sample, point: Any) -> Any:
+def joint_log_posterior(family: Any, samples: Sequence[Sample], point: Any) -> Any:
+    """A joint model's, as a graph of the coordinates. Short samples are padded with no weight."""
+    graph, step = family.program.graph, family.program.graph.observation()
+    weighted = [sample.weighted(view) for view, sample in zip(family.by_arm, samples, strict=True)]
+    longest = max(weighted, key=lambda pair: len(pair[0]))[0]
+    values, counts = np.zeros((2, len(longest), len(samples)))
+    for arm, (own, times) in enumerate(weighted):
+        values[:, arm], counts[: len(own), arm] = (
+            np.resize(own if len(own) else longest, len(longest)),
+            times,
+        )
+    value, weights = step.type(), pytensor.shared(counts)
+    terms = vectorize_graph(
+        graph.derive("logp", step, value), {value: pytensor.shared(values.astype(step.dtype))}
+    )
+    return family.coordinates.with_prior(
+        pt.where(weights > 0, weights * terms, 0).sum(), family.known, point
+    )
+
+
+def log_posterior(family: Declared, sample: Sample, point: Any) -> Any:
+    """One arm's, as a graph of the coordinates."""
     graph, (values, counts) = family.program.graph, sample.weighted(family)
 
     def log_density(step: Any, observed: Floats, previous: Floats | None = None) -> Any:
@@ -47,7 +69,7 @@ def _has_gradient(model: Any) -> bool:
 
 
 def run_chains(
-    family: Declared, sample: Sample, rough: Floats, smooth: bool, rng: Generator
+    target: Callable[[Any], Any], rough: Floats, smooth: bool, rng: Generator
 ) -> Iterator[tuple[Floats, dict[str, float]]]:
     """Chains of coordinates, and then longer ones. Rough chains give their scale and their starts.
 
@@ -67,7 +89,7 @@ def run_chains(
                 point = pytensor.shared(centre) + pytensor.shared(scales) * pm.Flat(
                     "steps", shape=size
                 )
-                pm.Potential("posterior", _log_posterior(family, sample, point))
+                pm.Potential("posterior", target(point))
                 smooth = smooth and _has_gradient(model)
                 trace = pm.sample(
                     thin * length,

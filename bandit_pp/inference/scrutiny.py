@@ -108,7 +108,9 @@ class Scrutiny:
     def _judge_misfit(self, adequacy: Adequacy, arms: Mapping[str, FittedArm], timed: bool) -> None:
         family = arms[adequacy.culprits[0]].family
         alike = {name: arm for name, arm in arms.items() if arm.family == family}
-        if not (family.has_default_prior or family.members or self.allow_misfit):
+        if family.joint:
+            family = family.joint
+        if not (family.has_default_prior or family.members or family.arms or self.allow_misfit):
             freed = {name: _without_prior(arm) for name, arm in arms.items()}
             if not check_adequacy(freed, timed, self.rng).misfit:
                 self.notes.append(
@@ -120,6 +122,11 @@ class Scrutiny:
         if self.allow_misfit:
             self.notes.append(f"{fault} It was fitted all the same, as asked.")
             return
+        if family.arms:
+            raise Misfit(
+                f"{fault} Change the model's curve, its law or its priors, or fit the arms apart. To "
+                "keep it all the same, pass allow_misfit=True (--allow-misfit)."
+            )
         order = dict.fromkeys([*filter(alike.__contains__, adequacy.culprits), *alike])
         advice = remedy(
             {name: alike[name].sample for name in order},

@@ -48,6 +48,26 @@ def _parameters(arms: Mapping[str, FittedArm]) -> dict[str, xr.DataArray]:
     return {k: _by_arm(list(arms), v, ("chain", "draw"), k) for k, v in found.items()}
 
 
+def _shared_groups(arm: FittedArm, coords: Mapping[str, Any]) -> dict[str, xr.Dataset]:
+    """The groups of a joint model's posterior, whose parameters have the model's own dimensions."""
+    posterior, joint = arm.posterior, arm.family.joint.unrestricted
+    model = joint.program.graph.model
+    variables = {
+        name.replace("/", "_"): (("chain", "draw", *joint.dims(name)), _chains(values))
+        for name, values in posterior.draws.items()
+    }
+    used = {dim for dims, _ in variables.values() for dim in dims}
+    labels = {
+        dim: list(each) for dim, each in model.coords.items() if dim in used and each is not None
+    }
+    groups = {"posterior": xr.Dataset(variables, labels | dict(coords))}
+    if posterior.probabilities is not None:
+        groups["candidates"] = xr.Dataset({"probability": ("candidate", posterior.probabilities)})
+    return groups | (
+        {"diagnostics": xr.Dataset(posterior.diagnostics)} if posterior.diagnostics else {}
+    )
+
+
 def fit_groups(
     setting: Setting, arms: Mapping[str, FittedArm], bound: Mapping[str, Any]
 ) -> dict[str, xr.Dataset]:
@@ -64,10 +84,12 @@ def fit_groups(
         "estimate": ("arm", [each.estimate for each in arms.values()]),
     }
     groups = {
-        "posterior": xr.Dataset(_parameters(arms), coords),
         "bound": xr.Dataset(results, coords | {"resource": list(setting.resources)}),
         "constant_data": xr.Dataset(constants, {"arm": names}),
     }
+    if setting.model.joint:
+        return _shared_groups(arms[names[0]], coords) | groups
+    groups = {"posterior": xr.Dataset(_parameters(arms), coords)} | groups
     found = {arm: each.posterior for arm, each in arms.items()}
     if exact := {k: v.probabilities for k, v in found.items() if v.probabilities is not None}:
         table = _by_arm(names, exact, ("candidate",), "")

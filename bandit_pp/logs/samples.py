@@ -1,6 +1,6 @@
 """A log, checked against its families and split by arm."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,25 @@ from bandit_pp.errors import InputError
 from bandit_pp.families.base import Family
 from bandit_pp.families.samples import Sample
 from bandit_pp.logs.reading import locate
+
+
+def with_arms_of(log: pd.DataFrame, names: Sequence[Any]) -> pd.DataFrame:
+    """The log with a joint model's names for its arms. A number may be spelt in any way."""
+
+    def meaning(name: Any) -> Any:
+        try:
+            return float(name)
+        except ValueError:
+            return name
+
+    spelt = {meaning(name): str(name) for name in names} | {str(name): str(name) for name in names}
+    found = {name: spelt.get(name, spelt.get(meaning(name))) for name in log["arm"].cat.categories}
+    if strange := [name for name, own in found.items() if own is None]:
+        raise InputError(
+            f"The log has the arm {strange[0]!r}, but the model has {list(names[:20])}. Use the "
+            "same names."
+        )
+    return log.assign(arm=log["arm"].map(found).astype("category"))
 
 
 def split(

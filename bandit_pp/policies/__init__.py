@@ -13,12 +13,14 @@ from bandit_pp.policies.imed import IMED
 from bandit_pp.policies.index import Index
 from bandit_pp.policies.kl_ucb import KLUCB
 from bandit_pp.policies.lai_robbins import LaiRobbins
+from bandit_pp.policies.lean_thompson import LeanThompson
 from bandit_pp.policies.lean_ucb import LeanUCB
 from bandit_pp.policies.likelihood_ucb import LikelihoodUCB
 from bandit_pp.policies.lock_on_index import LockOnIndex
 from bandit_pp.policies.oracle import Oracle
 from bandit_pp.policies.recommendation import recommended
 from bandit_pp.policies.thompson import Thompson
+from bandit_pp.policies.tracking import Tracking
 from bandit_pp.policies.ucb1 import UCB1
 
 __all__ = [
@@ -29,16 +31,18 @@ __all__ = [
     "BayesOptimal",
     "Block",
     "BlockUCB",
-    "LeanUCB",
     "EqualSplit",
     "ForcedSampling",
     "Index",
     "LaiRobbins",
+    "LeanThompson",
+    "LeanUCB",
     "LikelihoodUCB",
     "LockOnIndex",
     "Oracle",
     "Policy",
     "Thompson",
+    "Tracking",
     "fund",
     "initial_block",
     "lp_block",

@@ -22,7 +22,7 @@ from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
 # These were tuned on the seeds below 1,000 of analyses/default_policy.
-_STAKES, _CROWDING, _MARGIN, _AHEAD = 8.0, 1.25, 0.25, 3.0
+_STAKES, _BUDGETED_CROWDING, _MARGIN, _AHEAD = 8.0, 1.25, 0.25, 3.0
 _GROWTH = 1.04  # A bonus is kept until the pulls or the planned rounds grow by this factor,
 _DRIFT = 0.25  # or the estimate moves by this part of it.
 _WIDEST = 3.0  # An arm that has had its share gets at most this many times a normal's bonus.
@@ -62,7 +62,7 @@ def _fresh_bonus(state: LeanState, arm: int, t: float) -> float:
     root, crowd = np.sqrt(belief.asked), 1.0
     for other in state.usable:
         crowd += min(state.roots[other] / root, 1.0) if other != arm else 0.0
-    stake = state.stakes[arm] / (belief.asked * crowd**_CROWDING)
+    stake = state.stakes[arm] / (belief.asked * crowd ** state.settings[2])
     level = np.log(1.0 + stake * planned)
     level += _MARGIN * np.log(1.0 + level * level)
     bonus = optimistic_mean(belief, level) - belief.estimate
@@ -151,14 +151,18 @@ class LeanUCB(TakesHorizon):
     r"""Score an arm by its upper confidence bound, at a level that follows what is at stake.
 
     The level is :math:`\ell + \frac14 \log(1 + \ell^2)`, with
-    :math:`\ell = \log(1 + 8 a T / (n x c^{5/4}))`. Here
+    :math:`\ell = \log(1 + 8 a T / (n x c))`. Here
 
     - n is the arm's pulls, and a is ``caution``;
     - T is the ``horizon``, or with none three times the rounds so far, plus ``foresight``;
     - c, the arm's crowd, is :math:`\sum_i \min(1, \sqrt{n_i / n})`, which counts the arms that are
-      still in the running (Lattimore 2018);
+      still in the running (Lattimore 2018). Under a budget it is raised to the power 5/4;
     - x is the largest share that the budget lets the arm take. An arm with a small one gathers
       little evidence, and giving it up wrongly leaves the budget unspent.
+
+    Once an arm has had so many pulls that :math:`8 a T < n x c`, its bonus is at most three times that
+    of a normal law with the widest spread seen. So a tail that cannot be ruled out, as behind a long
+    run of zeros, does not hold the lead to the end.
 
     Under a budget the scores go through the allocation program, and leftover balance is spent.
     More ``caution`` raises the mean regret and makes bad runs rarer. Past its horizon the policy
@@ -180,7 +184,7 @@ class LeanUCB(TakesHorizon):
         validation.number("foresight", self.foresight, 0)
 
     def constants(self, setting: Setting) -> list[float]:
-        return [self.foresight, self.horizon or 0]
+        return [self.foresight, self.horizon or 0, _BUDGETED_CROWDING if setting.budget else 1.0]
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
         return LeanState(

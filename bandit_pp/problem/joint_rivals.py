@@ -22,7 +22,11 @@ from bandit_pp.problem.rivals import Challenges, RivalSearch
 _SCALE = (
     1e4  # The weighted divergence is brought to about this, so that the climb's error is small.
 )
-_BEYOND, _TOLERANCE = 1e-7, 2e-8  # A rival must exceed the rise, so that a limit of ties is none.
+# A rival must exceed the rise by this part, so that a limit of ties is none. The second serves where
+# the search runs out of digits.
+_BEYOND = 1e-7, 1e-4
+_NEAR = 1e-5  # From here a projection meets the constraints.
+_PULL = 0.05
 _QUANTILES = np.array([0.002, 0.04, 0.2, 0.5, 0.8, 0.96, 0.998])
 _MANY = 12  # With more coordinates, those of the challenged arms alone are tried first.
 _SAME_LAW = 1e-20  # A divergence that only rounding keeps from 0.
@@ -78,7 +82,7 @@ class _AtTruth:
     def _search(self, free: tuple[int, ...]) -> Any:
         if len(free) not in self._searches:
             search = constrained.new_search(self.joint, free=list(free), pins=self.pins.copy())
-            search.origins[:] = self.values
+            search.origins[:], search.pull = self.values, _PULL
             self._searches[len(free)] = search
         search = self._searches[len(free)]
         search.free[:], search.whole[:] = free, self.origin
@@ -92,19 +96,26 @@ class _AtTruth:
         (combination, rise), search, free = aim, self._search(start.free), list(start.free)
         search.weights[:] = weights * (_SCALE / (weights @ start.divergences))
         search.combination[:], search.multipliers[:] = combination, start.multipliers
-        search.set(base=combination @ self.means[0], target=rise, stiffness=stiffness * _SCALE)
+        search.base = combination @ self.means[0]
         arms = self.pins[:, constrained.ARM].astype(int)
         search.pins[:, constrained.SCALE] = (
             self.pins[:, constrained.SCALE] * self.spreads[arms] / rise
         )
         point, frame = start.point[free or slice(None)].copy(), start.frame.copy()
-        if not constrained.solve(search, point, frame, _TOLERANCE, np.inf):
+        for beyond in _BEYOND:
+            search.set(target=rise * (1 + beyond), stiffness=stiffness * _SCALE)
+            constrained.solve(search, point, frame, _NEAR, np.inf)
+            if not (search.log_likelihood > -np.inf and abs(search.violations).max() < 30 * _NEAR):
+                return None
+            if constrained.project(search, projected := point.copy(), frame, beyond / 5):
+                point = projected
+                break
+            search.multipliers[:], stiffness = 0.0, 1000
+        else:
             return None
         divergences = np.where(
             weights > 0, self.values - self.joint.values[: len(weights)], 0.0
         ).clip(min=1e-300)
-        if free and not constrained.is_stationary(search, point):
-            return None
         whole = self.origin.copy()
         whole[free or slice(None)] = point
         scale = _SCALE / (search.weights @ divergences)
@@ -131,7 +142,12 @@ class _AtTruth:
                 filter(None, found), key=lambda each: weights @ each.divergences, default=None
             ):
                 rough = not (weights @ best.divergences) / (weights @ guess) > 0.1
-                return (rough and self.solve(aim, weights, best, 1000)) or best
+                best = ((rough or free) and self.solve(aim, weights, best, 1000)) or best
+                search = self._search(free)
+                if not free or constrained.is_stationary(
+                    search, best.point[list(free)], self.code.shared
+                ):
+                    return best
         return None
 
 
@@ -150,7 +166,7 @@ class JointRivals(RivalSearch):
         at = self._at(challenges.points[challenge])
         aim = (
             challenges.combinations[challenge],
-            challenges.rises[challenge] * (1 + _BEYOND) + challenges.slack[challenge],
+            challenges.rises[challenge] + challenges.slack[challenge],
         )
         weights = np.where(at.pinned, 0.0, weights)
         found = last and at.solve(aim, weights, last, 1000)

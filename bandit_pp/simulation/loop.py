@@ -28,6 +28,7 @@ class Study(Struct):
 
     sources: list[Source]
     varies: int  # 1 if each run has its own truth.
+    linked: int  # 1 if the arms have one set of candidates between them, and so one estimate.
     revealed: Matrix  # For an oracle: each truth's means, which become its settings.
     seed: int
     first_run: int
@@ -47,10 +48,13 @@ def _follow_estimate(state: State, study: Study, run: int, arm: int, observation
     if not source.shared:
         weigh(source.tracker, observation)
     pulls = state.arms[arm].pulls
-    if study.wrong_at_pull[run, arm] == pulls - 1:
+    if study.wrong_at_pull[run, arm] == pulls - 1 and not study.linked:
         study.wrong_at_round[run, arm] = state.round - 1  # It stayed wrong until this pull.
     if is_wrong(source.tracker, source.truth):
         study.wrong_at_pull[run, arm] = pulls
+        for other in range(len(state.arms) * study.linked):
+            study.wrong_at_pull[run, other] = state.arms[other].pulls
+            study.wrong_at_round[run, other] = state.round
 
 
 @kernel
@@ -94,7 +98,7 @@ def play(state: State, study: Study, control: Control) -> None:
             source = study.sources[arm]
             if source.truth >= 0:
                 study.ville[run, arm] = ville_bound(source.tracker, source.truth)
-                if study.wrong_at_pull[run, arm] == state.arms[arm].pulls:
+                if study.wrong_at_pull[run, arm] == state.arms[arm].pulls and not study.linked:
                     study.wrong_at_round[run, arm] = state.round
 
 

@@ -14,6 +14,7 @@ from bandit_pp.families.base import Family
 from bandit_pp.families.members import Parameters
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.candidates import Candidates
+from bandit_pp.learners.joint.candidates import share_likelihoods
 from bandit_pp.learners.learner import naming_failures
 from bandit_pp.policies import Oracle, Policy
 from bandit_pp.policies.state import State
@@ -75,8 +76,15 @@ class Runs:
         sources = list(
             map(_connect, laws, setting.families, members, policy.believed(setting), state.arms)
         )
+        linked = bool(setting.model.joint and setting.model.joint.members)
+        if linked and not sources[0].shared:
+            share_likelihoods([source.tracker for source in sources])
         study = loop.Study(
-            sources=sources, seed=self.seed, times=self.times, varies=bool(self.truths.origin)
+            linked=linked,
+            sources=sources,
+            seed=self.seed,
+            times=self.times,
+            varies=bool(self.truths.origin),
         )
         if isinstance(policy, Oracle):
             study.revealed = setting.sign * self.truths.means[rows]

@@ -10,11 +10,13 @@ import numpy as np
 
 from bandit_pp.budgets.gaps import Solutions
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.errors import InputError, ModelError
+from bandit_pp.errors import InputError
 from bandit_pp.execution.run import require_memory
+from bandit_pp.families.base import Family
 from bandit_pp.families.members import Parameters, stacked
 from bandit_pp.problem import Bandit, Setting
 from bandit_pp.theory.allocation import solve_programs
+from bandit_pp.theory.constant import require_finite_means
 
 if TYPE_CHECKING:
     from bandit_pp.inference.results import Fit
@@ -52,6 +54,26 @@ class Truths:
         """What a dataset records of truths that differ by run."""
         if not self.origin:
             return {}
+        found = {
+            "true_mean": (("run", "arm"), self.means),
+            "true_value": (("run",), self.setting.sign * self.values),
+        }
+        if joint := self.setting.model.joint:
+            drawn = {
+                name: (
+                    ("run", *joint.unrestricted.dims(name)),
+                    np.array([each[name] for each in self.members[0]]),
+                )
+                for name in joint.unknown
+            }
+        else:
+            drawn = self._by_arm()
+        return found | {
+            f"true_{name}" + "_" * (f"true_{name}" in found): each for name, each in drawn.items()
+        }
+
+    def _by_arm(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+        """Each parameter by run and arm, with NaN for the arms that lack it."""
         by_name: dict[str, dict[int, Floats]] = defaultdict(dict)
         for arm, (family, members) in enumerate(
             zip(self.setting.families, self.members, strict=True)
@@ -63,10 +85,7 @@ class Truths:
                     and len(set(map(np.shape, values))) == 1
                 ):
                     by_name[name][arm] = np.reshape(values, (len(values), -1))
-        found = {
-            "true_mean": (("run", "arm"), self.means),
-            "true_value": (("run",), self.setting.sign * self.values),
-        }
+        found = {}
         for name, columns in by_name.items():
             table = np.full(
                 (*self.means.shape, max(each.shape[1] for each in columns.values())), np.nan
@@ -74,27 +93,32 @@ class Truths:
             for arm, column in columns.items():
                 table[:, arm, : column.shape[1]] = column
             dims = ("run", "arm", f"{name}_entry")
-            found.setdefault(
-                f"true_{name}", (dims[:2], table[..., 0]) if table.shape[2] == 1 else (dims, table)
-            )
+            found[name] = (dims[:2], table[..., 0]) if table.shape[2] == 1 else (dims, table)
         return found
 
 
 def _solved(
     setting: Setting, members: Any, means: Floats, errors: Floats, origin: str | None
 ) -> Truths:
-    if not (finite := np.isfinite(means).all(axis=0)).all():
-        raise ModelError(
-            f"Arm {setting.names[finite.argmin()]!r} has no finite mean at some draws from the "
-            f"{origin}, so regret is undefined there. Give priors under which the mean exists."
-        )
+    require_finite_means(setting.model, means, f"some draws from the {origin}")
     solved: Solutions = solve_programs(setting.units.scaled[None], setting.sign * means, errors)
     prices = solved.prices / setting.units.size
     return Truths(setting, members, means, solved.value, solved.reduced, prices, origin)
 
 
+def _batch(family: Family, members: list[Parameters]) -> Parameters:
+    return {
+        **members[0],
+        **{name: stacked([each[name] for each in members]) for name in family.unknown},
+    }
+
+
 def _from_prior(setting: Setting, runs: int, seed: int) -> Truths:
     """Arms of one family take turns in one sequence, so no truth depends on ``runs``."""
+    if joint := setting.model.joint:
+        drawn = joint.draw_prior(runs, np.random.default_rng([seed, 0]))
+        means, errors = setting.model.means([_batch(joint, drawn)], runs)
+        return _solved(setting, [drawn] * len(setting.names), means, errors, "prior")
     places = defaultdict(list)
     for arm, family in enumerate(setting.families):
         places[family].append(arm)
@@ -102,10 +126,9 @@ def _from_prior(setting: Setting, runs: int, seed: int) -> Truths:
     means, errors = np.empty((2, runs, len(members)))
     for family, arms in places.items():
         drawn = family.draw_prior(runs * len(arms), np.random.default_rng([seed, arms[0]]))
-        batch = dict(drawn[0]) | {
-            name: stacked([each[name] for each in drawn]) for name in family.unknown
-        }
-        means[:, arms], errors[:, arms] = np.reshape(family.means(batch, len(drawn)), (2, runs, -1))
+        means[:, arms], errors[:, arms] = np.reshape(
+            family.means(_batch(family, drawn), len(drawn)), (2, runs, -1)
+        )
         for turn, arm in enumerate(arms):
             members[arm] = drawn[turn :: len(arms)]
     return _solved(setting, members, means, errors, "prior")
@@ -115,7 +138,10 @@ def _from_posterior(fit: "Fit", runs: int, seed: int) -> Truths:
     arms = list(fit.arms.values())
     draws = np.resize(np.random.default_rng(seed).permutation(arms[0].size), runs)
     means, errors = np.stack([arm.means_and_errors for arm in arms], axis=-1)[:, draws]
-    members = [arm.members(draws) for arm in arms]
+    shared = fit.bandit.setting.model.joint
+    members = (
+        [arms[0].members(draws)] * len(arms) if shared else [arm.members(draws) for arm in arms]
+    )
     return _solved(fit.bandit.setting, members, means, errors, "posterior")
 
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from bandit_pp.execution import Plan, execute, provenance
 from bandit_pp.execution.plan import Arrays, Part
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.bounded import Bounded
-from bandit_pp.families.members import EPSILON
+from bandit_pp.families.members import EPSILON, Parameters, member
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.theory.constant import VARIABLES, bounds
 
@@ -30,6 +30,7 @@ class _Axis:
     values: Floats
     index: int  # Of the resource or the arm.
     parameter: str | None = None
+    entry: tuple[int, ...] = ()  # Of a vector.
 
 
 def _values(name: str, values: ArrayLike) -> Floats:
@@ -56,7 +57,38 @@ def _rate_axes(bandit: Bandit, per_round: Any) -> list[_Axis]:
     return axes
 
 
+def _shared_axes(joint: Any, truth: Parameters, parameters: Any) -> list[_Axis]:
+    """The axes of a joint model. An entry of a vector is named as in ``slopes[2]``."""
+    entries = {
+        name + (f"[{', '.join(map(str, entry))}]" if entry else ""): (name, entry)
+        for name in (joint.unknown if joint.members else joint.parameters)
+        for entry in np.ndindex(np.shape(truth[name]))
+    }
+    if not isinstance(parameters, Mapping) or not parameters.keys() <= entries.keys():
+        raise InputError(
+            f"parameters is {parameters!r}. For a joint model give {{parameter: values}}, and "
+            f"choose from {list(entries)[:20]}."
+        )
+    axes = [_Axis(k, _values(k, values), 0, *entries[k]) for k, values in parameters.items()]
+    for point in itertools.product(*(axis.values for axis in axes)):
+        values = member(_moved(truth, zip(axes, np.array(point)[:, None], strict=True)), 0)
+        (joint.complete if joint.members else joint.check_member)(values)
+    return axes
+
+
+def _moved(truth: Parameters, changes: Iterable[tuple[_Axis, Floats]]) -> Parameters:
+    """A batch of members that differ from the truth along some axes."""
+    batch: dict[Any, Any] = dict(truth)
+    for axis, values in changes:
+        if not isinstance(old := batch[axis.parameter], np.ndarray):
+            batch[axis.parameter] = np.repeat(np.array([old], float), len(values), axis=0)
+        batch[axis.parameter][:, *axis.entry] = values
+    return batch
+
+
 def _parameter_axes(bandit: Bandit, parameters: Any) -> list[_Axis]:
+    if joint := bandit.setting.model.joint:
+        return _shared_axes(joint, bandit.truth[0], parameters)
     if not isinstance(parameters, Mapping) or not all(
         isinstance(v, Mapping) for v in parameters.values()
     ):
@@ -115,11 +147,11 @@ class _Grid:
     def solve(self, points: Any) -> dict[str, Any]:
         setting = self.bandit.setting
         net = (setting.units.net / setting.units.per_one)[None]
-        members = [dict(values) for values in self.bandit.truth]
+        members = list(self.bandit.truth)
         places = np.unravel_index(points, [len(axis.values) for axis in self.axes])
         for axis, place in zip(self.axes, places, strict=True):
             if axis.parameter is not None:
-                members[axis.index][axis.parameter] = axis.values[place]
+                members[axis.index] = _moved(members[axis.index], [(axis, axis.values[place])])
                 continue
             net = np.repeat(net, len(points) // len(net), axis=0)
             costs = setting.costs[:, axis.index]
@@ -132,7 +164,7 @@ def sweep(
     bandit: Bandit,
     *,
     per_round: ArrayLike | Mapping[str, ArrayLike] | None = None,
-    parameters: Mapping[Any, Mapping[str, ArrayLike]] | None = None,
+    parameters: Mapping[Any, Any] | None = None,
     workers: int | None = None,
     progress: bool | None = None,
     client: Any = None,
@@ -145,13 +177,14 @@ def sweep(
         Rates to try: a list, or lists by resource. Each list is a dimension of the result.
     parameters
         True values to try, as ``{arm: {parameter: values}}``. The dimension is ``arm.parameter``.
+        For a joint model, give ``{parameter: values}``, or ``{'parameter[2]': values}`` for an entry.
     workers, progress, client
         As in :func:`simulate`.
 
     Returns
     -------
     xarray.Dataset
-        ``constant`` (M), ``value`` (z), ``means``, ``shares``, ``gaps``, ``kl_inf``, ``prices``,
+        ``constant`` (M), its ``upper`` bound, ``exploration``, ``value`` (z), ``means``, ``shares``, ``gaps``, ``kl_inf``, ``prices``,
         ``degenerate``, and ``basis``, which numbers the distinct sets of played arms and binding
         resources. Where no mix fits the budget, ``feasible`` is false and the results are NaN.
 

@@ -82,8 +82,7 @@ class Graph:
         self.discrete = _is_discrete(self._reward, {})
         self.shapes = {name: shape_of(rv) for name, rv in variables.items()}
         self.inputs = {
-            name: pt.TensorType(rv.dtype, rv.type.shape)(name)
-            for name, rv in variables.items()
+            name: pt.TensorType(rv.dtype, rv.type.shape)(name) for name, rv in variables.items()
         }
         for other in (*variables.values(), *self.model.potentials):
             if {self._reward, self._first, self.previous, self._memory} & set(ancestors([other])):

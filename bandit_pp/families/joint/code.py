@@ -121,7 +121,8 @@ class JointCode:
             "margins": len(factors) - len(margins),
             "fits_spread": len(floats) > 1 and not program.graph.discrete,
         }
-        self._readers_by_axis = [readers[axis] for axis in self.order]
+        arms_reading = ([f for f in readers[axis] if f < len(by_arm)] for axis in self.order)
+        self._owners = np.array([each[0] if len(each) == 1 else -1 for each in arms_reading])
         self._middles: dict[Any, tuple[Floats, Floats]] = {}
 
     def _varies(self, terms: Any) -> bool:
@@ -156,12 +157,12 @@ class JointCode:
 
     def private_to(self, arms: Any) -> list[int]:
         """The coordinates that one of these arms reads, and no other arm."""
-        count, wanted = len(self.program.graph.arms), set(arms)
-        return [
-            axis
-            for axis, readers in enumerate(self._readers_by_axis)
-            if readers and readers[0] in wanted and (len(readers) == 1 or readers[1] >= count)
-        ]
+        return np.flatnonzero(np.isin(self._owners, arms)).tolist()
+
+    @functools.cached_property
+    def shared(self) -> Any:
+        """The coordinates that several arms read, or none."""
+        return np.flatnonzero(self._owners < 0)
 
     def point_of(self, parameters: Parameters, inset: float = 2e-16) -> Floats:
         """A member's coordinates, in ``order``."""

@@ -113,6 +113,12 @@ class Joint(Declared):
             parameters, self.sign, *((centre, spread) if usable else (0, 1))
         )
 
+    def dims(self, name: str) -> tuple[str, ...]:
+        """The names of a parameter's dimensions: the model's own, where it gives them."""
+        graph = self.program.graph
+        given = graph.model.named_vars_to_dims.get(name) or (None,) * len(graph.shapes[name])
+        return tuple(dim or f"{name}_dim_{i}" for i, dim in enumerate(given))
+
     def check_member(self, parameters: Parameters) -> None:
         super().check_member(parameters)
         if self._has_coordinates:

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from bandit_pp.compiled import random
-from bandit_pp.compiled.arrays import copy, fill
+from bandit_pp.compiled.arrays import copy, fill, step
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.structs import Ints, Matrix, Vector, vectors, zeros
 from bandit_pp.errors import ModelError
 from bandit_pp.learners.general.likelihood import Data, Likelihood, density_at
-from bandit_pp.learners.general.objective import LIKELIHOOD, POSTERIOR, Search
+from bandit_pp.learners.general.objective import LIKELIHOOD, POSTERIOR, Search, along, extent
 from bandit_pp.learners.general.search import maximise
 from bandit_pp.learners.joint.likelihood import JointLikelihood, mean_here, move, scatter
 
@@ -43,11 +43,28 @@ class JointSearch(Search):
     violations: Vector  # Of the rise, the margins and the pins, in turn.
     multipliers: Vector
     stiffness: float
+    anchor: (
+        Vector  # A weak pull towards it gives some shape to directions that the data leaves flat.
+    )
+    slopes: Matrix  # Of the violations, along each direction of the frame.
+
+
+@inline
+def _dot(left: Vector, right: Vector) -> float:
+    total = 0.0
+    for k in range(len(left)):
+        total += left[k] * right[k]
+    return total
 
 
 @inline
 def _inequalities(search: JointSearch) -> int:
     return 1 + len(search.joint.values) - search.joint.margins
+
+
+@inline
+def _whole_axis(search: JointSearch, axis: int) -> int:
+    return search.free[axis] if len(search.free) else axis
 
 
 @internal
@@ -93,6 +110,9 @@ def evaluate(search: JointSearch, point: Vector) -> float:
     if not (value > -np.inf and prior > -np.inf):
         return -np.inf
     value += prior if search.goal == POSTERIOR else -_penalty(search)
+    for axis in range(len(point) if search.pull else 0):
+        distance = (point[axis] - search.anchor[axis]) / joint.spreads[_whole_axis(search, axis)]
+        value -= search.pull * np.log1p(distance * distance) if distance else 0.0
     if not abs(value) < np.inf:
         return -np.inf
     if value > search.highest:
@@ -111,6 +131,7 @@ def solve(
     """
     before, lost_before, stalls = np.inf, np.inf, 0
     for _ in range(40):
+        copy(point, search.anchor)
         if search.plain.maximise(point, frame) == -np.inf or evaluate(search, point) == -np.inf:
             search.log_likelihood = -np.inf
             return False
@@ -129,6 +150,36 @@ def solve(
     return False
 
 
+@kernel
+def project(search: JointSearch, point: Vector, frame: Matrix, tolerance: float) -> bool:
+    """Meet the constraints more closely, from near them. Returns whether that succeeded.
+
+    These are steepest descents of the squared violations. In the frame of a stiff search they
+    converge at once, and cost the likelihood only to second order.
+    """
+    violations, slopes = search.violations, search.slopes
+    for axis in range(len(frame)):
+        along(search.plain, point, -0.05, frame[axis])
+        copy(violations, slopes[axis])
+        along(search.plain, point, 0.05, frame[axis])
+        for i in range(len(violations)):
+            slopes[axis, i] = (violations[i] - slopes[axis, i]) / 0.1
+    for _ in range(30):
+        if evaluate(search, point) == -np.inf:
+            return False
+        if extent(violations) <= tolerance:
+            return True
+        descent = bend = 0.0
+        for axis in range(len(frame)):
+            search.gradient[axis] = _dot(slopes[axis], violations)
+            descent += search.gradient[axis] ** 2
+        for i in range(len(violations)):
+            bend += _dot(slopes[:, i], search.gradient) ** 2
+        for axis in range(len(frame)):
+            step(point, -search.gradient[axis] * descent / bend, frame[axis], point)
+    return False
+
+
 @inline
 def aim(search: JointSearch, target: float, stiffness: float) -> None:
     """Set a new target for the rise."""
@@ -137,15 +188,16 @@ def aim(search: JointSearch, target: float, stiffness: float) -> None:
 
 
 @kernel
-def is_stationary(search: JointSearch, point: Vector) -> bool:
-    """Whether, at the end of a search, no other coordinate could gain by moving alone."""
+def is_stationary(search: JointSearch, point: Vector, others: Ints) -> bool:
+    """Whether, at the end of a search, none of some other coordinates could gain by moving."""
     value = evaluate(search, point)
-    for axis in range(len(search.whole)):
+    for axis in others:
         kept = search.whole[axis]
-        for size in (1e-3, -1e-3, 1e-6, -1e-6, 1e-9, -1e-9):
-            search.whole[axis] = kept + size * (search.joint.spreads[axis] + abs(kept))
-            if evaluate(search, point) > value + 1e-4:
-                return False
+        for power in range(2, 10):
+            for side in (-1.0, 1.0):
+                search.whole[axis] = kept + side * 0.1**power * search.joint.spreads[axis]
+                if evaluate(search, point) > value + 0.01:
+                    return False
         search.whole[axis] = kept
     return True
 
@@ -189,8 +241,9 @@ def new_search(
         stiffness=1.0,
         curvature=zeros(size, size),
         simplex=zeros(size + 1, size + 1),
+        slopes=zeros(size, constraints),
         objective=evaluate,
-        **vectors(size, "best", "trial", "direction", "gradient", "ahead"),
+        **vectors(size, "best", "trial", "direction", "gradient", "ahead", "anchor"),
         **vectors(arms, "weights", "origins", "combination"),
         **vectors(constraints, "violations", "multipliers"),
     )
