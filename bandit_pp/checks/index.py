@@ -74,6 +74,11 @@ def _tables(
     if policy.compiled_score() is None:
         raise Unsupported(f"{policy.name} has no index. Give a policy such as KLUCB, or an Index.")
     bandit = subject if isinstance(subject, Bandit) else Bandit([require_arm("subject", subject)])
+    if bandit.setting.model.joint:
+        raise Unsupported(
+            "In a joint model an index depends on every arm's data, but this condition is about "
+            "one arm's. Give an arm of an ordinary family."
+        )
     runs, seed = validation.count("runs", runs), validation.seed(seed)
     out = np.empty((validation.count("observations", observations, 3, 10**6), len(rounds)))
     state, believed = policy.start(bandit.setting), policy.believed(bandit.setting)

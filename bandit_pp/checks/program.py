@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from bandit_pp.checks.reading import bound_of
-from bandit_pp.checks.verdict import FAILS, HOLDS, Finding, Verdict
+from bandit_pp.checks.verdict import CONSISTENT, FAILS, HOLDS, INCONSISTENT, Finding, Verdict
 from bandit_pp.errors import InputError
 from bandit_pp.problem.bandit import Bandit, require_bandit
 from bandit_pp.theory.allocation import Allocation, allocate
@@ -96,14 +96,17 @@ def complementary_slackness(bandit: Bandit, allocation: Allocation | None = None
 def _finite_regret(bandit: Bandit, bound: Bound | None, possible: bool) -> Verdict:
     bound = bound_of(bandit, bound)
     gaps, constant = bound.gaps.values, float(bound.constant)
-    doubtful = np.flatnonzero((gaps > 0) & (gaps < math.inf) & (bound.kl_inf.values < math.inf))
+    changeable = (bound.kl_inf.values < math.inf) & (not bandit.setting.model.joint)
+    doubtful = np.flatnonzero(
+        (gaps > 0) & (gaps < math.inf) & (changeable | (bound.exploration.values > 0))
+    )
     if len(doubtful):
         evidence = (
             f"M = {constant:.4g}, and a law of arm {bandit.names[doubtful[0]]!r} would change the "
             "best mix, so a policy that is good at every parameter has unbounded regret."
         )
     else:
-        attained = not bandit.budget and all(f.members for f in bandit.setting.families)
+        attained = not bandit.budget and len(bandit.finite_arms) == len(bandit.names)
         evidence = (
             f"M = {constant:.4g}, and no law of a worse arm would change the best mix, so "
             + (
@@ -114,7 +117,9 @@ def _finite_regret(bandit: Bandit, bound: Bound | None, possible: bool) -> Verdi
         )
     holds = possible == (not len(doubtful)) == (constant == 0)
     numbers = {"M": constant, "arms in doubt": len(doubtful)}
-    finding = Finding("the problem", HOLDS if holds else FAILS, evidence, numbers)
+    searched = bandit.setting.model.joint and not (len(doubtful) or bandit.finite_arms)
+    verdicts = (INCONSISTENT, CONSISTENT) if searched else (FAILS, HOLDS)  # A search may miss one.
+    finding = Finding("the problem", verdicts[holds], evidence, numbers)
     return Verdict(f"finite_regret_{'possible' if possible else 'impossible'}", (finding,))
 
 

@@ -23,7 +23,7 @@ from bandit_pp.errors import InputError
 from bandit_pp.policies import LockOnIndex, Policy
 from bandit_pp.policies.labels import by_label
 from bandit_pp.problem import Bandit
-from bandit_pp.theory.bound import Bound
+from bandit_pp.theory.bound import FORMULA, Bound
 
 _UNLUCKY = 0.02  # The share of runs in which a sound policy may neglect a best arm for long.
 
@@ -76,6 +76,8 @@ def every_arm_pulled(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = 
 def pull_growth(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = None) -> Verdict:
     """Hold the slope of each worse arm's pulls in log n against 1 / K. Asymptotic.
 
+    For a joint model or a degenerate program, ``bound.exploration`` takes the place of 1 / K.
+
     It is consistent with a slope within a factor of four of 1 / K, and inconsistent with pulls
     that grow like a power of n, past what exploring can explain. Too few pulls are inconclusive.
 
@@ -91,8 +93,7 @@ def pull_growth(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = None)
     hard, loss, findings = difficulty_of(bound, times[-1]), losses(runs, bandit), []
     # On a degenerate program an arm without a reduced cost can be pulled for free.
     worse = np.flatnonzero((bound.allocation.reduced_costs.values > 0) & (bandit.setting.reach > 0))
-    with np.errstate(divide="ignore"):
-        rates = 1 / bound.kl_inf.values
+    rates, due = bound.exploration.values, "1 / K" if bound.method == FORMULA else "exploration"
     for policy, pulls in reading.read(runs, "pulls").items():
         total = growth_of(loss[policy], times, hard.grain)
         if total is None or not len(worse):
@@ -112,9 +113,9 @@ def pull_growth(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = None)
             excuse = f"; {hard.excuse}" if hard.short and verdict == INCONCLUSIVE else ""
             evidence = (
                 f"Pulls of arm {bandit.names[arm]!r} have a slope of {low:,.5g} to {high:,.5g} in "
-                f"log n over {growth.rounds}, beside 1 / K = {rate:,.5g}{excuse}."
+                f"log n over {growth.rounds}, beside {due} = {rate:,.5g}{excuse}."
             )
-            numbers = {"arm": bandit.names[arm], "1 / K": rate, **growth.numbers}
+            numbers = {"arm": bandit.names[arm], due: rate, **growth.numbers}
             findings.append(Finding(policy, verdict, evidence, numbers, growth.window))
     return Verdict("pull_growth", tuple(findings))
 

@@ -93,8 +93,7 @@ def bound_of(bandit: Any, bound: Any) -> Bound:
 def finite_arms(subject: Arm | Bandit, check: str) -> list[tuple[str, Arm, Finite]]:
     """An arm, or a problem's arms with candidates, each with its label and its family."""
     if isinstance(subject, Bandit):
-        arms = {f"arm {name!r}": arm for name, arm in subject.arms.items()}
-        arms = {k: arm for k, arm in arms.items() if arm.family.members} or arms
+        arms = {f"arm {k!r}": arm for k, arm in (subject.finite_arms or subject.arms).items()}
     else:
         arms = {"the arm": require_arm("subject", subject)}
     return [(label, arm, candidates_of(arm, check)) for label, arm in arms.items()]

@@ -84,10 +84,11 @@ def run_all(
             program.finite_regret_impossible if bound.constant else program.finite_regret_possible
         )
         add(side, problem, bound=bound)
-    if any(family.members for family in problem.setting.families):
+    if problem.finite_arms:
         for check in _OF_CANDIDATES:
             add(check, problem)
-    if indexed := [policy for policy in given.values() if policy.compiled_score()]:
+    indexed = [policy for policy in given.values() if policy.compiled_score()]
+    if indexed and not problem.setting.model.joint:
         for condition, size in ((index.index_monotone, 10), (index.index_optimistic, 300)):
             found = (condition(policy, problem, runs=size) for policy in indexed)
             findings = (finding for each in found for finding in each.findings)

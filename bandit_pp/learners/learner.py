@@ -36,7 +36,7 @@ class Learner(Struct):
 
     # Finds the likeliest parameters at which a combination of the means is above 0, and returns the
     # log-likelihood that they give up. If that is below a limit, it writes each arm's divergence
-    # from the estimate to them. Otherwise it returns infinity.
+    # from the estimate to them. Otherwise it returns infinity. A continuous prior counts as data.
     rival: Callable[[Vector, float, Vector], float]
 
 

@@ -3,6 +3,7 @@
 from bandit_pp.plots.bounds import hull, sweep_lines, sweep_map
 from bandit_pp.plots.lock_on import estimate_paths, lock_on_histogram, lock_on_survival
 from bandit_pp.plots.posterior import posterior_means, predictive_check
+from bandit_pp.plots.rivals import rivals
 from bandit_pp.plots.studies import local_times, regret, regret_tails
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "predictive_check",
     "regret",
     "regret_tails",
+    "rivals",
     "sweep_lines",
     "sweep_map",
 ]

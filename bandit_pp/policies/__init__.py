@@ -13,7 +13,6 @@ from bandit_pp.policies.imed import IMED
 from bandit_pp.policies.index import Index
 from bandit_pp.policies.kl_ucb import KLUCB
 from bandit_pp.policies.lai_robbins import LaiRobbins
-from bandit_pp.policies.lean_thompson import LeanThompson
 from bandit_pp.policies.lean_ucb import LeanUCB
 from bandit_pp.policies.likelihood_ucb import LikelihoodUCB
 from bandit_pp.policies.lock_on_index import LockOnIndex
@@ -35,7 +34,6 @@ __all__ = [
     "ForcedSampling",
     "Index",
     "LaiRobbins",
-    "LeanThompson",
     "LeanUCB",
     "LikelihoodUCB",
     "LockOnIndex",

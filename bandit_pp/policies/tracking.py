@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bandit_pp import validation
 from bandit_pp.budgets.mix import Mix, follow, pursue
 from bandit_pp.budgets.simplex import gap, solve
 from bandit_pp.budgets.thresholds import Thresholds, find_thresholds, new_thresholds
@@ -26,7 +27,7 @@ from bandit_pp.policies.indices import from_mix, solve_on_estimates, take_best
 from bandit_pp.policies.state import BEST, EXPLORING, SAVING, State
 from bandit_pp.problem import Setting
 
-_GROWTH = 1.05  # The plan is made again once some arm's pulls have grown by this factor.
+_GROWTH = 1.1  # The plan is made again once some arm's pulls have grown by this factor.
 _WATCHED = 3.0  # Rivals count up to this far beyond the level.
 
 
@@ -35,7 +36,9 @@ class TrackingState(State):
 
     wanted: int  # The arm to explore; -1 for none.
     leader: int  # Without a budget, the arm of the best estimate.
-    explored: float  # Rounds.
+    explored: float  # Rounds,
+    spent: float  # and the regret that they seemed to cost.
+    costs: Vector  # Of a pull of each arm.
     due: Vector  # The pulls and outcomes at which each arm calls for a new plan.
     stale: int
     thresholds: Thresholds
@@ -47,7 +50,7 @@ class TrackingState(State):
 @internal
 def _reset(state: TrackingState) -> None:
     fill(state.due, 0.0)
-    state.explored, state.stale = 0.0, 1
+    state.explored, state.spent, state.stale = 0.0, 0.0, 1
 
 
 @inline
@@ -97,30 +100,36 @@ def _challenge(state: TrackingState, arm: int) -> bool:
 @internal
 def _plan(state: TrackingState) -> None:
     _find_best(state)
-    t, rarest = float(state.round), state.usable[0]
-    level, least = np.log(1.0 + state.settings[0] * t / (1.0 + state.explored)), np.inf
-    level *= state.arms[0].allowance
+    t, rarest, doubted = float(state.round), state.usable[0], False
+    allowance, costs = state.arms[0].allowance, state.costs
+    for arm in state.usable:  # Any arm costs at least the error in the best mix's value.
+        belief = state.arms[arm]
+        spread = widest_spread(state.learner, belief) or 1.0
+        costs[arm] = state.thresholds.levels[arm] - belief.estimate + spread / np.sqrt(t)
+        rarest = arm if belief.asked < state.arms[rarest].asked else rarest
     fill(state.evidence, 0.0)
     for arm in state.usable:
-        rarest = arm if state.arms[arm].asked < state.arms[rarest].asked else rarest
-        if _challenge(state, arm) and level < np.inf:
+        if _challenge(state, arm) and allowance < np.inf:
+            level = allowance * np.log(
+                1.0 + state.settings[0] * t * costs[arm] / (costs[arm] + state.spent)
+            )
             lost = state.learner.rival(state.combination, level + _WATCHED, state.divergences)
-            least = min(least, lost)
+            doubted |= lost < level
             for other in range(len(state.evidence) if lost < np.inf else 0):
-                state.evidence[other] += np.exp(-lost) * state.divergences[other]
+                state.evidence[other] += np.exp(level - lost) * state.divergences[other]
     state.wanted, state.stale = -1, 0
     starved = (len(state.usable) * state.arms[rarest].asked) ** 2 < state.explored
-    if level == np.inf or (least < level and starved):  # So that every estimate comes right.
+    if allowance == np.inf or (doubted and starved):  # So that every estimate comes right.
         state.wanted = rarest
-    elif least < level:
-        for arm in state.usable:  # Any arm costs at least the error in the best mix's value.
-            belief = state.arms[arm]
-            error = state.settings[1] * widest_spread(state.learner, belief) / np.sqrt(t) + 1e-300
-            cost = state.thresholds.levels[arm] - belief.estimate + error
-            state.scores[arm] = state.evidence[arm] / cost
-        state.wanted = state.usable[0]
+    elif doubted:
+        best = state.usable[0]
         for arm in state.usable:
-            state.wanted = arm if state.scores[arm] > state.scores[state.wanted] else state.wanted
+            best = (
+                arm
+                if state.evidence[arm] * costs[best] > state.evidence[best] * costs[arm]
+                else best
+            )
+        state.wanted = best
 
 
 @internal
@@ -135,6 +144,7 @@ def _choose(state: TrackingState) -> int:
         arm = pursue(state.mix, wanted, state.round) if budgeted else wanted
         state.reason = EXPLORING if arm == wanted else SAVING
         state.explored += arm == wanted
+        state.spent += state.costs[arm] * (arm == wanted)
     _note(state, arm)
     return arm
 
@@ -144,7 +154,9 @@ class Tracking(Policy):
     r"""Pull the arms that rule out the rivals at least cost, even arms that are plainly worse.
 
     It serves joint models, where optimism and Thompson sampling can be far from M (Lattimore and
-    Szepesvári 2017). The level is :math:`\log(1 + t / e)`, after t rounds of which e explored. That
+    Szepesvári 2017). A rival's level is :math:`\log(1 + a t \phi / R)`, where a is ``caution``,
+    :math:`t \phi` is what its arm's gap would add up to over the rounds so far, and R is what
+    exploring has cost. The prior counts as data. That
     its regret grows as M log n is measured, not proved. At a degenerate optimum it certifies one
     basis, which may cost more.
 
@@ -152,11 +164,14 @@ class Tracking(Policy):
     'Tracking'
     """
 
-    a: float = 1.0
-    b: float = 1.0
+    caution: float = 0.125
 
     needs = ("rival",)
     handles_dependence = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        validation.number("caution", self.caution, 0, closed=False)
 
     def belief(self, family: Family) -> Belief:
         if not family.joint:
@@ -168,7 +183,7 @@ class Tracking(Policy):
         return TrackingState(
             reset=_reset,
             thresholds=new_thresholds(arms, len(setting.resources)),
-            **vectors(arms, "due", "combination", "divergences", "evidence"),
+            **vectors(arms, "due", "costs", "combination", "divergences", "evidence"),
         )
 
     def rules(self, setting: Setting) -> Rules:

@@ -54,6 +54,15 @@ class Bandit(Printable):
         """The arms by name."""
         return MappingProxyType(self._arms)
 
+    @property
+    def finite_arms(self) -> dict[Name, Arm]:
+        """The arms that have candidates. Those of a joint model count as one, pulled in turn."""
+        joint = self.setting.model.joint
+        arms: Mapping[Name, Arm] = (
+            {"all, in turn": Arm(joint, self.truth[0])} if joint else self._arms
+        )
+        return {name: arm for name, arm in arms.items() if arm.family.members}
+
     @functools.cached_property
     def _means(self) -> tuple[Floats, Floats]:
         means, errors = self.setting.model.means(self.truth)

@@ -36,7 +36,8 @@ def _default_policies(bandit: Bandit, horizon: int) -> list[Policy]:
     """The recommended policy, then those of its published rivals that can play the problem."""
     chosen = [recommended(bandit, horizon=horizon)]
     chosen[0].start(bandit.setting)
-    for rival in (BlockUCB() if bandit.budget else KLUCB(), Thompson()):
+    optimist = [] if bandit.setting.model.joint else [BlockUCB() if bandit.budget else KLUCB()]
+    for rival in (each for each in (*optimist, Thompson()) if each != chosen[0]):
         with contextlib.suppress(Unsupported):
             rival.start(bandit.setting)
             chosen.append(rival)
@@ -62,7 +63,7 @@ def analyse(
         runs = simulate(
             bandit, played, seed=seed, workers=workers, horizon=size["horizon"], runs=size["runs"]
         )
-    finite = {k: arm for k, arm in bandit.arms.items() if len(arm.family.members) > 1}
+    finite = {k: arm for k, arm in bandit.finite_arms.items() if len(arm.family.members) > 1}
     if len(finite) > MOST_LOCK_ON_ARMS:
         notes.append(
             f"Lock-on times are shown for the first {MOST_LOCK_ON_ARMS} arms with candidates."

@@ -63,15 +63,25 @@ def _risk_of_idling(bound: Any, horizons: Floats) -> Floats:
     return (losses / (1 + horizons[:, None] * kl_inf[dear] / 4) ** 2).sum(axis=1)
 
 
+def _explored(even: Floats, kl_inf: Floats) -> Floats:
+    """The pulls of worse arms, given their even parts of each horizon."""
+    with np.errstate(invalid="ignore"):
+        learning = np.log1p(even * kl_inf) / kl_inf
+    return np.where(kl_inf > 0, np.fmax(learning, np.minimum(even, 1)), even)
+
+
 def expected(bound: Any, horizons: Floats) -> tuple[Floats, Floats]:
     """The regret at each horizon, and the pulls by horizon and arm."""
-    setting, gaps, kl_inf = bound.bandit.setting, bound.gaps.values, bound.kl_inf.values
+    setting, gaps = bound.bandit.setting, bound.gaps.values
     worse = (gaps > 0) & (gaps < np.inf)
     even = horizons[:, None] * setting.reach[worse] / len(setting.usable)
-    with np.errstate(invalid="ignore"):
-        learning = np.log1p(even * kl_inf[worse]) / kl_inf[worse]
+    explored = _explored(even, bound.kl_inf.values[worse])
+    if setting.model.joint:  # Each arm may be ruled out by itself, or all as the program would.
+        with np.errstate(divide="ignore"):
+            planned = _explored(even, 1 / bound.exploration.values[worse])
+        explored = np.where(((planned - explored) @ gaps[worse] < 0)[:, None], planned, explored)
     pulls = np.zeros((len(horizons), len(gaps)))
-    pulls[:, worse] = np.where(kl_inf[worse] > 0, np.fmax(learning, np.minimum(even, 1)), even)
+    pulls[:, worse] = explored
     regret = pulls[:, worse] @ gaps[worse] + _unspent(bound) + _risk_of_idling(bound, horizons)
     if setting.budget:  # A reserve buys reward at the prices, as far as better arms can use it.
         best, gains = bound.allocation, bound.bandit.gains

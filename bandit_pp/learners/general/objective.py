@@ -144,14 +144,19 @@ def along(search: Search, point: Vector, length: float, direction: Vector) -> fl
 
 @internal
 def slice_step(
-    search: Search, stream: random.Stream, point: Vector, value: float, direction: Vector
+    search: Search,
+    stream: random.Stream,
+    point: Vector,
+    value: float,
+    direction: Vector,
+    variety: float,
 ) -> float:
     """Move a point along a direction by slice sampling (Neal 2003), and return its new value.
 
-    A width that varies at random suits every scale.
+    The width varies at random. A ``variety`` of 1.5 suits every scale, and less saves evaluations.
     """
     level = value - random.exponential(stream)
-    width = 5.0 * np.exp(1.5 * random.exponential(stream))
+    width = 5.0 * np.exp(variety * random.exponential(stream))
     low = -width * random.uniform(stream)
     high = low + width
     for _ in range(200):

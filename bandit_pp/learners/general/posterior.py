@@ -164,7 +164,7 @@ def _spread(pool: Pool, stream: random.Stream, frame: Matrix) -> None:
             for index in range(len(frame)):
                 moving, direction = members[count + chain], frame[index]
                 moving[size + VALUE] = slice_step(
-                    modes.search, stream, moving[:size], moving[size + VALUE], direction
+                    modes.search, stream, moving[:size], moving[size + VALUE], direction, 1.5
                 )
             if sweep >= 0:
                 copy(members[count + chain], members[chain * _CHAIN + sweep])

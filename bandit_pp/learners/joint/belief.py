@@ -20,7 +20,7 @@ from bandit_pp.learners.joint.profile import Profile
 from bandit_pp.learners.learner import Learner
 
 NEEDS_PEAK = frozenset({"upper", "divergence", "estimate", "rival"})
-_CHAIN_GROWTH, _PEAK_GROWTH = 1.2, 1.05  # Of an arm's pulls, between two fits.
+_CHAIN_GROWTH, _PEAK_GROWTH = 1.2, 1.08  # Of an arm's pulls, between two fits.
 _POOL = 512
 
 
@@ -186,6 +186,8 @@ def joint_learner(
         pool=zeros(len(beliefs), _POOL * ("quantile" in needs)),
         ranks=np.arange(1, _POOL + 1),
     )
+    if "rival" in needs:
+        shared.profile.search.penalised = 1
     methods = {"upper": _upper, "divergence": _divergence, "quantile": _quantile}
     for arm, belief in enumerate(beliefs):
         belief.set(

@@ -143,11 +143,12 @@ def _jump(chain: Chain, stream: Stream) -> None:
 def _sweep(chain: Chain, stream: Stream) -> None:
     search, frame, value = chain.search.plain, chain.frames[chain.peak], chain.value
     plain = random.uniform(stream) < 0.5
+    variety = 1.5 if chain.draws < 2 or random.uniform(stream) < 0.15 else 0.1
     fill(chain.trial, 0.0)
     for axis in range(len(frame)):
         chain.trial[axis] = frame[axis, axis]
         direction = chain.trial if plain else frame[axis]
-        value = slice_step(search, stream, chain.point, value, direction)
+        value = slice_step(search, stream, chain.point, value, direction, variety)
         chain.trial[axis] = 0.0
     _settle(chain)
 
@@ -253,7 +254,7 @@ def update(chain: Chain, stream: Stream) -> None:
             part = arm_value(data, row)
             chain.value += part - chain.parts[arm]
             chain.parts[arm], chain.epochs[arm] = part, data.epoch
-    rested = 4 * chain.draws + 8 > len(chain.point)  # A fit costs about as much as those draws.
+    rested = chain.draws > len(chain.point) - _FEW  # A large fit costs as much as many sweeps.
     if moved:
         _settle(chain)
     if not chain.value > -np.inf or (

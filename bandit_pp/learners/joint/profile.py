@@ -79,6 +79,7 @@ def _refit(profile: Profile, count: float) -> None:
     joint, doubled = search.joint, count >= 2.0 * profile.searched
     catch_up(joint, profile.peak, profile.frame, True)
     fill(search.origins, 0.0)
+    search.prior_origin = 0.0
     aim(search, 0.0, _STIFFNESS)
     enter_support(search, joint.stream, profile.peak)
     best = _climb(search, profile.peak, profile.frame)
@@ -115,6 +116,9 @@ def _lift(profile: Profile, rise: float, expected: float, limit: float) -> int:
     for arm in range(len(joint.arms)):
         search.origins[arm] = joint.values[arm]
         search.base += search.combination[arm] * profile.estimates[arm]
+    search.prior_origin = 0.0
+    for factor in range(len(joint.arms), joint.walls):
+        search.prior_origin += joint.values[factor]
     copy(profile.peak, profile.point)
     _copy_rows(profile.frame, profile.point_frame)
     aim(search, rise, _STIFFNESS * expected)
@@ -169,9 +173,9 @@ def divergence(profile: Profile, arm: int, mean: float) -> float:
     rise = mean - profile.estimates[arm]
     if not rise > 0.0:
         return 0.0
-    if not (profile.current[arm] and abs(profile.rises[arm] - rise) <= _NEAR * rise):
-        if not _lift_arm(profile, arm, rise, 10.0, np.inf):
-            profile.rises[arm], profile.depths[arm] = rise, np.inf
+    known = profile.current[arm] and abs(profile.rises[arm] - rise) <= _NEAR * rise
+    if not known and not _lift_arm(profile, arm, rise, 10.0, np.inf):
+        profile.rises[arm], profile.depths[arm] = rise, np.inf
     return 0.5 * (profile.depths[arm] * rise / profile.rises[arm]) ** 2
 
 

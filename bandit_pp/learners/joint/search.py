@@ -35,6 +35,8 @@ class JointSearch(Search):
     whole: Vector  # All coordinates, where only some are free.
     weights: Vector
     origins: Vector
+    penalised: int  # 1 if the log prior, less its own origin, counts as part of the log-likelihood.
+    prior_origin: float
 
     combination: Vector  # The rise is this times the means, less ``base``.
     base: float
@@ -102,14 +104,14 @@ def evaluate(search: JointSearch, point: Vector) -> float:
     for arm in range(len(joint.arms)):
         if search.weights[arm]:
             value += search.weights[arm] * (joint.values[arm] - search.origins[arm])
-    search.log_likelihood = value
     for factor in range(
         len(joint.arms), joint.margins if search.goal == POSTERIOR else joint.walls
     ):
         prior += joint.values[factor]
+    search.log_likelihood = value + (prior - search.prior_origin if search.penalised else 0.0)
     if not (value > -np.inf and prior > -np.inf):
         return -np.inf
-    value += prior if search.goal == POSTERIOR else -_penalty(search)
+    value = value + prior if search.goal == POSTERIOR else search.log_likelihood - _penalty(search)
     for axis in range(len(point) if search.pull else 0):
         distance = (point[axis] - search.anchor[axis]) / joint.spreads[_whole_axis(search, axis)]
         value -= search.pull * np.log1p(distance * distance) if distance else 0.0
