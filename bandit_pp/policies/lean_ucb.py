@@ -160,9 +160,9 @@ class LeanUCB(TakesHorizon):
     - x is the largest share that the budget lets the arm take. An arm with a small one gathers
       little evidence, and giving it up wrongly leaves the budget unspent.
 
-    Once an arm has had so many pulls that :math:`8 a T < n x c`, its bonus is at most three times that
-    of a normal law with the widest spread seen. So a tail that cannot be ruled out, as behind a long
-    run of zeros, does not hold the lead to the end.
+    Once an arm has had so many pulls that :math:`8 a T < n x c`, its bonus is at most three times
+    that of a normal law with the widest spread seen. So a tail that cannot be ruled out, as behind
+    a long run of zeros, does not hold the lead to the end.
 
     Under a budget the scores go through the allocation program, and leftover balance is spent.
     More ``caution`` raises the mean regret and makes bad runs rarer. Past its horizon the policy

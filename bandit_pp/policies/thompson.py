@@ -44,9 +44,9 @@ def _score_with(draw: Any) -> indices.Score:
 class Thompson(Policy):
     """Score an arm by a draw from the posterior of its mean, under the family's prior.
 
-    A joint model gives all means from one draw of its parameters. Finite candidates are equally likely at first, unless the family has a ``prior=``. Under a
-    budget the draws go through the allocation program, afresh in every round; there its regret is
-    measured, not proved.
+    A joint model gives all means from one draw of its parameters. Finite candidates are equally
+    likely at first, unless the family has a ``prior=``. Under a budget the draws go through the
+    allocation program, afresh in every round; there its regret is measured, not proved.
 
     Without one it is asymptotically optimal for Bernoulli arms under the uniform prior (Kaufmann,
     Korda and Munos 2012), and for one-parameter exponential families under Jeffreys's (Korda,

@@ -21,7 +21,8 @@ class Bandit(Printable):
     """Arms with their true laws, and perhaps a budget.
 
     ``arms`` is a dictionary by name, or a list, whose arms are numbered from 0, or one joint
-    family at its truth. With ``minimize``, lower rewards are better, as for deaths or waiting times.
+    family at its truth. With ``minimize``, lower rewards are better, as for deaths or waiting
+    times.
 
     >>> coin = bp.families.Bernoulli()
     >>> bp.Bandit({"old": coin.at(p=0.3), "new": coin.at(p=0.6)}).means

@@ -76,7 +76,7 @@ class Shared(Model):
         kl_inf = np.full(gaps.shape, np.nan)
         for row in np.flatnonzero(~np.isnan(gaps).any(axis=1)):
             alone = np.where(np.arange(len(gaps))[:, None] == row, gaps, np.nan)
-            kl_inf[row] = self._alone(batch, alone, slack, True)[0][row]
+            kl_inf[row] = self._alone(batch, alone, slack, False)[0][row]
             advance((gaps[row] < np.inf).sum())
         return kl_inf
 

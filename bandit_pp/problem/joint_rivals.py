@@ -5,7 +5,8 @@ point gives up is then its divergence, so the learner's constrained search finds
 """
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,14 +23,17 @@ from bandit_pp.problem.rivals import Challenges, RivalSearch
 _SCALE = (
     1e4  # The weighted divergence is brought to about this, so that the climb's error is small.
 )
-# A rival must exceed the rise by this part, so that a limit of ties is none. The second serves where
-# the search runs out of digits.
+# A rival must exceed the rise by this part, so that a limit of ties is none. The second serves
+# where the search runs out of digits.
 _BEYOND = 1e-7, 1e-4
 _NEAR = 1e-5  # From here a projection meets the constraints.
-_PULL = 0.05
+_PULL, _STIFF = 0.05, 1000 * _SCALE
+_REACHES = 1, 1, 2, 0.3, 0.1, 2, 4, 4  # Of scattered starts, in spreads of the prior.
 _QUANTILES = np.array([0.002, 0.04, 0.2, 0.5, 0.8, 0.96, 0.998])
 _MANY = 12  # With more coordinates, those of the challenged arms alone are tried first.
 _SAME_LAW = 1e-20  # A divergence that only rounding keeps from 0.
+
+Aim = tuple[Floats, float]  # A combination of the means, and its rise.
 
 
 def _pins(arm: int, law: Any) -> Floats:
@@ -89,66 +93,90 @@ class _AtTruth:
         search.data.likelihood.start = self.joint.start[list(free)] if free else self.joint.start
         return search
 
-    def solve(
-        self, aim: tuple[Floats, float], weights: Floats, start: _Found, stiffness: float
-    ) -> _Found | None:
-        """Go from a start, whose divergences give the scale, to the nearest rival."""
-        (combination, rise), search, free = aim, self._search(start.free), list(start.free)
+    def _aimed(self, aim: Aim, weights: Floats, start: _Found) -> tuple[Any, Floats]:
+        """A search on the scale of the start's divergences, and its first point."""
+        (combination, rise), search = aim, self._search(start.free)
         search.weights[:] = weights * (_SCALE / (weights @ start.divergences))
         search.combination[:], search.multipliers[:] = combination, start.multipliers
-        search.base = combination @ self.means[0]
-        arms = self.pins[:, constrained.ARM].astype(int)
-        search.pins[:, constrained.SCALE] = (
-            self.pins[:, constrained.SCALE] * self.spreads[arms] / rise
-        )
-        point, frame = start.point[free or slice(None)].copy(), start.frame.copy()
+        search.set(base=combination @ self.means[0], target=rise)
+        spreads = self.spreads[self.pins[:, constrained.ARM].astype(int)]
+        search.pins[:, constrained.SCALE] = self.pins[:, constrained.SCALE] * spreads / rise
+        return search, start.point[list(start.free) or slice(None)].copy()
+
+    def solve(
+        self, aim: Aim, weights: Floats, start: _Found, stiffness: float = _STIFF
+    ) -> _Found | None:
+        """Go from a start to the nearest rival."""
+        (search, point), frame = self._aimed(aim, weights, start), start.frame.copy()
         for beyond in _BEYOND:
-            search.set(target=rise * (1 + beyond), stiffness=stiffness * _SCALE)
+            search.set(target=aim[1] * (1 + beyond), stiffness=stiffness)
             constrained.solve(search, point, frame, _NEAR, np.inf)
             if not (search.log_likelihood > -np.inf and abs(search.violations).max() < 30 * _NEAR):
                 return None
             if constrained.project(search, projected := point.copy(), frame, beyond / 5):
-                point = projected
                 break
-            search.multipliers[:], stiffness = 0.0, 1000
+            search.multipliers[:], stiffness = 0.0, _STIFF
         else:
             return None
-        divergences = np.where(
-            weights > 0, self.values - self.joint.values[: len(weights)], 0.0
-        ).clip(min=1e-300)
-        whole = self.origin.copy()
-        whole[free or slice(None)] = point
-        scale = _SCALE / (search.weights @ divergences)
-        return _Found(whole, divergences, start.free, frame, search.multipliers * scale)
+        lost = self.values - self.joint.values[: len(weights)]
+        divergences, whole = np.where(weights > 0, lost, 0.0).clip(min=1e-300), self.origin.copy()
+        whole[list(start.free) or slice(None)] = projected
+        multipliers = search.multipliers * (_SCALE / (search.weights @ divergences))
+        return _Found(whole, divergences, start.free, frame, multipliers)
 
-    def afresh(self, aim: tuple[Floats, float], weights: Floats, starts: int) -> _Found | None:
-        """The closest rival from the truth, and from scattered points."""
-        (combination, rise), size = aim, len(self.origin)
-        arms = np.flatnonzero(combination * weights)
+    def _scattered(self, like: _Found) -> Iterator[_Found]:
+        """Starts around the truth and around the middle of the prior."""
+        rng, spreads = np.random.default_rng(0), self.joint.spreads
+        frame = np.diag(spreads[list(like.free) or slice(None)])
+        for attempt, reach in enumerate(_REACHES if len(frame) <= _MANY else _REACHES[:1]):
+            centre = self.origin if attempt % 2 else self.joint.start
+            point = centre + reach * spreads * rng.standard_normal(len(spreads))
+            yield replace(like, point=point, frame=frame.copy())
+
+    def first(self, aim: Aim, weights: Floats) -> _Found | None:
+        """A rival from the truth, or else from a scattered start."""
+        (combination, rise), arms = aim, np.flatnonzero(aim[0] * weights)
         guess = np.zeros(len(weights))  # What normal, independent arms would give.
         leverage = combination[arms] * self.spreads[arms] / weights[arms]
         guess[arms] = (rise * leverage / (leverage @ (combination * self.spreads)[arms])) ** 2 / 2
-        private = tuple(self.code.private_to(arms.tolist())) if size > _MANY else ()
+        private = tuple(self.code.private_to(arms)) if len(self.origin) > _MANY else ()
         for free in dict.fromkeys([private, ()]):
-            rng, found = np.random.default_rng(0), []
             frame = np.diag(self.joint.spreads[list(free) or slice(None)])
-            for attempt in range(starts if len(frame) <= _MANY else 1):
-                centre = self.joint.start if attempt % 2 else self.origin
-                reach = (0, 0.3, 1, 1, 2, 2, 0.1, 4)[attempt % 8]
-                point = centre + reach * self.joint.spreads * rng.standard_normal(size)
-                start = _Found(point, guess, free, frame, np.zeros(1))
-                found.append(self.solve(aim, weights, start, 1000 if attempt else 10))
-            if best := min(
-                filter(None, found), key=lambda each: weights @ each.divergences, default=None
-            ):
-                rough = not (weights @ best.divergences) / (weights @ guess) > 0.1
-                best = ((rough or free) and self.solve(aim, weights, best, 1000)) or best
-                search = self._search(free)
-                if not free or constrained.is_stationary(
-                    search, best.point[list(free)], self.code.shared
-                ):
-                    return best
+            start = _Found(self.origin, guess, free, frame, np.zeros(1))
+            others = (self.solve(aim, weights, each) for each in self._scattered(start))
+            found = self.solve(aim, weights, start, 10 * _SCALE) or next(filter(None, others), None)
+            if found := found and self.again(aim, weights, found):
+                return found
         return None
+
+    def again(self, aim: Aim, weights: Floats, last: _Found) -> _Found | None:
+        """The rival near an earlier one. None if coordinates that it held should move too."""
+        found = self.solve(aim, weights, last)
+        if found and found.free:
+            point = found.point[list(found.free)]
+            return (
+                found
+                if constrained.is_stationary(self._search(found.free), point, self.code.shared)
+                else None
+            )
+        return found or (None if last.free else last)
+
+    def improve(self, aim: Aim, weights: Floats, best: _Found) -> _Found:
+        """Try scattered starts. One climb with the best rival's multipliers shows if one can win."""
+        for start in self._scattered(best):
+            scaled = replace(start, divergences=best.divergences, multipliers=best.multipliers)
+            search, point = self._aimed(aim, weights, scaled)
+            search.stiffness = _STIFF / 10
+            constrained.solve(search, point, start.frame, np.inf, np.inf)
+            if search.log_likelihood > -np.inf and search.highest > -_SCALE * (1 - 1e-4):
+                scaled.point[list(best.free) or slice(None)] = point
+                found = self.solve(aim, weights, scaled)
+                best = (
+                    found
+                    if found and weights @ found.divergences < weights @ best.divergences
+                    else best
+                )
+        return best
 
 
 class JointRivals(RivalSearch):
@@ -169,14 +197,9 @@ class JointRivals(RivalSearch):
             challenges.rises[challenge] + challenges.slack[challenge],
         )
         weights = np.where(at.pinned, 0.0, weights)
-        found = last and at.solve(aim, weights, last, 1000)
-        others = at.afresh(aim, weights, 8 if thorough else 1) if thorough or not found else None
-        self._last[challenge] = best = min(
-            filter(None, (found, others, last)),
-            key=lambda each: weights @ each.divergences,
-            default=None,
-        )
-        return best
+        found = (last and at.again(aim, weights, last)) or at.first(aim, weights) or last
+        self._last[challenge] = at.improve(aim, weights, found) if found and thorough else found
+        return self._last[challenge]
 
     def closest(
         self, which: NDArray[np.intp], weights: Floats, thorough: bool

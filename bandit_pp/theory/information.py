@@ -119,7 +119,11 @@ def solve(programs: Programs, search: RivalSearch, tolerance: float) -> Solution
     out = Solutions(np.zeros(count), np.full(count, np.inf), np.zeros((count, arms)))
     out.divergences, last = np.zeros((0, arms)), np.zeros((len(points), arms))
     feasible, tried, cost = programs.start.copy(), programs.start.copy(), programs.start_cost.copy()
-    unsolved, thorough, inside = np.ones(count, bool), np.ones(count, bool), np.full(count, _INSIDE)
+    unsolved, thorough, inside = (
+        np.ones(count, bool),
+        np.zeros(count, bool),
+        np.full(count, _INSIDE),
+    )
     while unsolved.any():
         check_stop()
         out.rounds += 1
@@ -142,7 +146,11 @@ def solve(programs: Programs, search: RivalSearch, tolerance: float) -> Solution
             feasible[better] = (tried / least[:, None])[better]
         out.lower[out.upper == np.inf] = np.inf  # Some rival costs nothing.
         met = out.upper <= out.lower * (1 + tolerance)
-        unsolved &= ~(thorough & (met | (out.rounds > MOST_ROUNDS)))
+        unsolved &= (
+            ~(thorough & (met | (out.rounds > MOST_ROUNDS)))
+            & (out.upper > 0)
+            & (out.upper < np.inf)
+        )
 
         fresh = np.array(list(marks), np.intp)
         values = (last[fresh] * (out.pulls if out.rounds > 1 else feasible)[points[fresh]]).sum(

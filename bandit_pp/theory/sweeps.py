@@ -177,16 +177,18 @@ def sweep(
         Rates to try: a list, or lists by resource. Each list is a dimension of the result.
     parameters
         True values to try, as ``{arm: {parameter: values}}``. The dimension is ``arm.parameter``.
-        For a joint model, give ``{parameter: values}``, or ``{'parameter[2]': values}`` for an entry.
+        For a joint model, give ``{parameter: values}``, or ``{'parameter[2]': values}`` for an
+        entry.
     workers, progress, client
         As in :func:`simulate`.
 
     Returns
     -------
     xarray.Dataset
-        ``constant`` (M), its ``upper`` bound, ``exploration``, ``value`` (z), ``means``, ``shares``, ``gaps``, ``kl_inf``, ``prices``,
-        ``degenerate``, and ``basis``, which numbers the distinct sets of played arms and binding
-        resources. Where no mix fits the budget, ``feasible`` is false and the results are NaN.
+        ``constant`` (M), its ``upper`` bound, ``exploration``, ``value`` (z), ``means``,
+        ``shares``, ``gaps``, ``kl_inf``, ``prices``, ``degenerate``, and ``basis``, which numbers
+        the distinct sets of played arms and binding resources. Where no mix fits the budget,
+        ``feasible`` is false and the results are NaN.
 
     Examples
     --------

@@ -141,7 +141,7 @@ class JointCode:
         return readers
 
     def _split_prior(self) -> tuple[list[Any], list[Any], list[Any]]:
-        """The prior's terms, summed where they read the same coordinates; its walls; their margins."""
+        """The prior's terms, summed by the coordinates that they read; its walls; their margins."""
         potentials = Counter(_summands(self.program.potential))
         assembler = Assembler(self.program.tape, self.coordinates.inputs)
         groups, walls, margins = defaultdict(list), [], []

@@ -1,7 +1,7 @@
 """A joint model's likelihood and prior, as a sum of factors.
 
-There is one factor for each arm, and one for each group of the prior's terms. A move recomputes only
-the factors that read a changed coordinate, so in a hierarchy one arm's own parameter costs one arm.
+There is one factor for each arm, and one for each group of the prior's terms. A move recomputes
+only the factors that read a changed coordinate. So in a hierarchy an arm's parameter costs one arm.
 """
 
 import numpy as np
@@ -24,8 +24,8 @@ _LAG = (
 class JointLikelihood(Struct):
     """The factors at one point, whose coordinates are the machine's first registers.
 
-    They come in this order: the arms, the priors, the walls and the margins. A *wall* is a potential
-    that is minus infinity wherever one of its *margins* is negative.
+    They come in this order: the arms, the priors, the walls and the margins. A *wall* is a
+    potential that is minus infinity wherever one of its *margins* is negative.
     """
 
     machine: Machine
