@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bandit_pp import checks, errors, families, plots, policies  # noqa: F401
     from bandit_pp.agent import Agent  # noqa: F401
-    from bandit_pp.families.declared.declaration import family  # noqa: F401
+    from bandit_pp.families.declaration import family  # noqa: F401
     from bandit_pp.inference.estimator import estimate  # noqa: F401
     from bandit_pp.inference.fitting import fit  # noqa: F401
     from bandit_pp.logs.reading import read_log  # noqa: F401
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _MODULES = ("checks", "errors", "families", "plots", "policies")
 _NAMES = {
     "agent": ("Agent",),
-    "families.declared.declaration": ("family",),
+    "families.declaration": ("family",),
     "inference.estimator": ("estimate",),
     "inference.fitting": ("fit",),
     "logs.reading": ("read_log",),

@@ -33,6 +33,23 @@ def normals(means, budget=None, family=NOISY, **truth):
     return bp.Bandit([family.at(mu=mean, **truth) for mean in means], budget)
 
 
+@functools.cache
+def _linear(arms, size):
+    import pymc as pm
+
+    @bp.family(arms=arms)
+    def linear():
+        features, theta = pm.Flat("x", shape=(arms, size)), pm.Normal("theta", 0, 3, shape=size)
+        pm.Normal("reward", features @ theta, 1, dims="arm")
+
+    return linear
+
+
+def linear(features):
+    """Normal arms whose means are linear in theta. The features are known, so one model serves."""
+    return _linear(*np.shape(features))(x=features)
+
+
 def agrees(sample, expected, expected_error=0.0):
     """Whether a sample's mean is within the standard errors of a value."""
     sample = np.asarray(sample, dtype=float)

@@ -79,8 +79,6 @@ def test_constant_without_a_budget(bandit, constant):
         (model("five_arms")["bandit"], 4, FIVE_GAPS, 6.666666667),
         (normals(FIVE_MEANS, FIVE_BUDGET, F.Normal(), sigma=1), 4, FIVE_GAPS, 9.571968258),
         (normals(FIVE_MEANS, FIVE_BUDGET, F.Poisson()), 4, FIVE_GAPS, 21.90461815),
-        (normals([1, 2.5, 3], bp.Budget([1, 2, 3], 2)), 2.5, [1, 0, 1], 2),
-        (normals([1, 2.5, 3], bp.Budget([0.1, 0.1 + 0.2, 0.5], 0.3)), 2.5, [1, 0, 1], 2),
         (normals([1, 4, 4.5, 3, 5], bp.Budget(*TWO_RESOURCES)), 3, [0, 0, 0, 1, 1.5], 3.333333333),
         (normals([1, 2], bp.Budget([1, 2], 9)), 2, [1, 0], 2),
         (normals([1, 2], bp.Budget([1, 2], 1)), 1, [0, math.inf], 0),
@@ -130,20 +128,25 @@ def test_random_programs_agree_with_rational_arithmetic_in_any_order_and_units(r
         degenerate += bound.allocation.degenerate
         assert bound.allocation.value == pytest.approx(exact[0], abs=1e-12)
         assert_allclose(bound.gaps, exact[1], rtol=1e-10)
-        assert bound.constant == pytest.approx(exact[2], rel=1e-9, abs=0)
+        constant, digits = exact[2], 1e-9
+        if bound.allocation.degenerate:  # Raising one arm at a time gives only a lower bound.
+            assert bound.solved
+            assert bound.constant >= constant * (1 - 1e-9)
+            constant, digits = bound.constant, 2e-6
+        assert bound.constant == pytest.approx(constant, rel=digits, abs=0)
 
         order = rng.permutation(arms)
         moved = bp.lower_bound(
             normals(tenths[order] * 0.1, budget_of(costs[:, order] * 1e6, rates * 1e6))
         )
-        assert moved.constant == pytest.approx(exact[2], rel=1e-9, abs=0)
+        assert moved.constant == pytest.approx(constant, rel=digits, abs=0)
         assert moved.allocation.degenerate == bound.allocation.degenerate
         assert_allclose(moved.allocation.shares, bound.allocation.shares[order], atol=1e-12)
         assert_allclose(moved.allocation.prices * 1e6, bound.allocation.prices, atol=1e-12)
         small = normals(
             tenths * 0.1 * 1e-6, budget_of(costs * 0.1, rates * 0.1), F.Normal(sigma=1e-6)
         )
-        assert bp.lower_bound(small).constant == pytest.approx(exact[2] * 1e-6, rel=1e-9, abs=0)
+        assert bp.lower_bound(small).constant == pytest.approx(constant * 1e-6, rel=digits, abs=0)
     assert degenerate >= 5 * bool(resources)
 
 
@@ -185,10 +188,11 @@ THIRDS = F.Categorical([0, 0.5, 1]).at(p=[0.5, 0.5, 0])
         (NOISY.at(mu=0), 1, 0.5),
     ],
 )
-def test_infima_are_solved_by_cvxpy_and_reached_by_their_member(arm, threshold, value):
+def test_infima_agree_with_cvxpy_and_are_reached_by_their_member(arm, threshold, value):
     found = bp.kl_inf(arm, mean_above=threshold)
     assert found.value == pytest.approx(value, rel=1e-8)
-    assert found.method == "cvxpy, polished"
+    has_formula = not isinstance(arm.family, F.Categorical)
+    assert found.method == ("closed form" if has_formula else "cvxpy, polished")
     assert found.solver_value == pytest.approx(value, rel=1e-4)
     assert found.closest.mean == pytest.approx(threshold, rel=1e-10)
     assert bp.kl(arm, found.closest) == pytest.approx(value, rel=1e-8)

@@ -9,7 +9,20 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import COIN, FALSE_ALARM, NOISY, TEN_ARMS, F, P, agrees, choices, coins, drive, model
+from support import (
+    COIN,
+    FALSE_ALARM,
+    NOISY,
+    TEN_ARMS,
+    F,
+    P,
+    agrees,
+    choices,
+    coins,
+    drive,
+    model,
+    normals,
+)
 
 import bandit_pp as bp
 from bandit_pp.checks.difficulty import difficulty_of
@@ -79,6 +92,20 @@ def test_a_mixture_that_hides_mass_gets_thompson():
 
     assert P.recommended(bp.Setting([spiked()] * 2), 100) == P.Thompson()
     assert P.recommended(bp.Setting([spiked(far=3)] * 2), 100) == P.LeanUCB(horizon=100)
+
+
+def test_a_long_run_of_zeros_does_not_hold_the_lead():
+    arms = [F.HurdleLogNormal().at(psi=psi, mu=3, sigma=0.7) for psi in (0.25, 0.002)]
+    assert final(bp.Bandit(arms), None, 300, 30)["pulls"][0, :, 1].median() < 100
+
+
+def test_the_forecast_allows_for_giving_up_a_dear_arm():
+    bandit = normals([0, 0.13], bp.Budget([1, 4], 3.25))
+    assert (
+        0.5
+        < bp.lower_bound(bandit).forecast(500) / final(bandit, None, 500, 2000)["regret"].mean()
+        < 2
+    )
 
 
 def test_the_forecast_is_near_the_default_and_tends_to_the_bound():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import COIN, NOISY, F, agrees, model
+from support import COIN, NOISY, F, agrees, linear, model
 
 import bandit_pp as bp
 from bandit_pp.compiled import random
@@ -18,6 +18,7 @@ PROBLEMS = {
         COIN.restricted_to(p=[0.3, 0.5, 0.9]).at(p=0.3),
         model("lifetimes")["wearing"].at(scale=2),
     ],
+    "joint": lambda: linear(np.eye(3) + 0.5).at(theta=[1, 0, -1]),
 }
 
 
@@ -42,7 +43,7 @@ def test_the_closest_alternative_closes_the_gap_at_a_divergence_of_k(problem):
     gaps = np.full(len(truth), 0.25)
     found = laws.closest(truth, gaps, 0 * gaps)
     other = [each.closest.values for each in found]
-    assert (laws.means(other)[0] >= laws.means(truth)[0] + gaps - 1e-6).all()
+    assert ([each.closest.mean for each in found] >= laws.means(truth)[0] + gaps - 1e-6).all()
     assert_allclose(laws.kl(truth, other), [each.value for each in found], rtol=1e-6)
     assert_allclose(laws.kl(truth, truth), 0, atol=1e-12)
     assert all(each.value == np.inf for each in laws.closest(truth, np.inf * gaps, 0 * gaps))
@@ -53,7 +54,9 @@ def test_a_batch_agrees_with_its_points(problem):
     assert (laws.means(truth, 3)[0] == laws.means(truth)[0]).all()
     gaps, counted = np.outer([0.25, np.inf, np.nan], np.ones(len(truth))), []
     kl_inf = laws.infima(truth, gaps, np.zeros(gaps.shape), counted.append)
-    assert_allclose(kl_inf[0], [each.value for each in laws.closest(truth, gaps[0], 0 * gaps[0])])
+    assert_allclose(
+        kl_inf[0], [each.value for each in laws.closest(truth, gaps[0], 0 * gaps[0])], 1e-6
+    )
     assert_allclose(kl_inf[1:], gaps[1:])
     assert sum(counted) == len(truth)
 

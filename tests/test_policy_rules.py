@@ -4,6 +4,7 @@ import functools
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 import xarray as xr
 from scipy import stats
@@ -52,7 +53,7 @@ REGULAR = bp.Budget(TWO_RESOURCES[0], {"money": 3.1, "staff": 2.93}, reserve={"s
 
 
 @pytest.mark.parametrize("budget", [None, FIVE_BUDGET, REGULAR], ids=repr)
-@pytest.mark.parametrize("policy", [P.KLUCB, P.LeanUCB, P.Agrawal])
+@pytest.mark.parametrize("policy", [P.KLUCB, P.Agrawal])
 def test_ceilings_change_no_choice(policy, budget):
     class Direct(policy):
         def rules(self, setting):
@@ -63,6 +64,22 @@ def test_ceilings_change_no_choice(policy, budget):
     bandit = normals([1.5, 3, 4.4, 4, 4.5], budget)
     pulls = bp.simulate(bandit, [policy(), Direct()], horizon=5000, runs=20, seed=1)["pulls"].values
     assert (pulls[0] == pulls[1]).all()
+
+
+@pytest.mark.parametrize("horizon", [None, 3000])
+def test_kept_bonuses_stay_near_the_formula(horizon):
+    bandit = normals([0, 0.2, 0.3, 0.35])
+    pulled, worst = choices(bandit, P.LeanUCB(horizon=horizon), 3000), 0
+    sums = [np.cumsum(arm.sample(3000, seed=0, arm=i)) for i, arm in bandit.arms.items()]
+    for t in range(4, 3000):
+        pulls = np.bincount(pulled[:t])
+        crowds = np.minimum(np.sqrt(pulls / pulls[:, None]), 1).sum(axis=1)
+        level = np.log1p((horizon or 3 * t) / (2 * pulls * crowds))
+        bonuses = np.sqrt(2 * (level + np.log1p(level**2) / 4) / pulls)
+        bounds = np.array([sums[arm][n - 1] / n for arm, n in enumerate(pulls)]) + bonuses
+        worst = max(worst, (bounds.max() - bounds[pulled[t]]) / bonuses.max())
+    # Pulls and rounds are at most 4% old. A crowd is as old as its bonus, and moves the level less.
+    assert 0 < worst < 0.1
 
 
 @pytest.mark.parametrize("budget", [FIVE_BUDGET, BUDGETS["two"]], ids=repr)

@@ -12,7 +12,7 @@ from typing import Any
 from bandit_pp import families
 from bandit_pp.cli.arguments import BUILT_IN, CHOICES, COLUMNS, READING
 from bandit_pp.errors import InputError
-from bandit_pp.families.declared.declaration import Declaration
+from bandit_pp.families.declaration import Declaration
 from bandit_pp.inference.results import Fit
 from bandit_pp.problem import Budget
 

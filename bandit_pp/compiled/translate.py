@@ -234,7 +234,8 @@ class Translator:
 
     def _entry_by_entry(self, node: Any, args: list[Any], at: int) -> Any:
         """The same, where each index picks one entry of the result; otherwise None."""
-        result, indices = np.nan, self._each(functools.partial(self._as, "float64"), args[at])
+        result: Any = np.nan
+        indices = self._each(functools.partial(self._as, "float64"), args[at])
         for value in range(max(args[0].shape)):
             fixed = [*args[:at], objects(np.full(indices.shape, value)), *args[at + 1 :]]
             try:

@@ -83,11 +83,11 @@ def solve_infima(cases: Sequence[Any]) -> list[Infimum]:
     """
     found, todo = [], []
     for family, parameters, gap, slack in cases:
-        law = family.by_gain(parameters)
+        law: tuple[Floats, Floats] = family.by_gain(parameters)
         if not (family.unknown and can_close(*law, gap, slack)):
             found.append(UNREACHABLE)
             continue
-        todo += [(len(found), law)] * (gap > 0)
+        todo += [(len(found), law)] * bool(gap > 0)
         found.append(Infimum(0.0, Arm(family, parameters), "the truth itself"))
     rough = todo and _solve_in_cvxpy(
         [(*cases[i][0].few_points(*law), cases[i][2]) for i, law in todo]

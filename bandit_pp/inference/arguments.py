@@ -7,7 +7,7 @@ import pandas as pd
 
 from bandit_pp.errors import InfeasibleBudget, InputError
 from bandit_pp.families.base import Family
-from bandit_pp.families.declared.declaration import Declaration
+from bandit_pp.families.declaration import Declaration
 from bandit_pp.problem import Budget, Setting
 
 

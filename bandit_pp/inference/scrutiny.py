@@ -124,7 +124,7 @@ class Scrutiny:
             return
         if family.arms:
             raise Misfit(
-                f"{fault} Change the model's curve, its law or its priors, or fit the arms apart. To "
+                f"{fault} Change the model's curve, law or priors, or fit the arms apart. To "
                 "keep it all the same, pass allow_misfit=True (--allow-misfit)."
             )
         order = dict.fromkeys([*filter(alike.__contains__, adequacy.culprits), *alike])

@@ -57,6 +57,11 @@ def make_belief(
     return kind(**defaults | fields | {name: methods[name] for name in needs if name in methods})
 
 
+def unread_belief(sign: float) -> Belief:
+    """A belief for a policy that reads none, and so needs no first pulls."""
+    return make_belief(Belief, (), {}, first_pulls=0, sign=sign)
+
+
 @inline
 def forget(belief: Belief) -> None:
     """Return a belief to its state before any observation."""

@@ -11,7 +11,7 @@ from bandit_pp.compiled.compiler import internal
 from bandit_pp.compiled.structs import IntMatrix, Ints, zeros
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family
-from bandit_pp.learners.belief import Belief, make_belief
+from bandit_pp.learners.belief import Belief, unread_belief
 from bandit_pp.optimum.induction import rank
 from bandit_pp.optimum.table import recorded
 from bandit_pp.policies.base import Rules
@@ -80,7 +80,7 @@ class BayesOptimal(NeedsHorizon):
         return super().at_horizon(horizon)
 
     def belief(self, family: Family) -> Belief:
-        return make_belief(Belief, (), {}, first_pulls=0, sign=family.sign)
+        return unread_belief(family.sign)
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
         believed = zip(setting.names, self.believed(setting), strict=True)

@@ -8,7 +8,7 @@ from bandit_pp.budgets.ledger import fund
 from bandit_pp.compiled.compiler import internal
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.families.base import Family
-from bandit_pp.learners.belief import Belief, make_belief
+from bandit_pp.learners.belief import Belief, unread_belief
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.policies.state import FORCED, SAVING, State
 from bandit_pp.problem import Setting
@@ -55,7 +55,7 @@ class EqualSplit(Policy):
     """
 
     def belief(self, family: Family) -> Belief:
-        return make_belief(Belief, (), {}, first_pulls=0, sign=family.sign)
+        return unread_belief(family.sign)
 
     def constants(self, setting: Setting) -> Floats:
         return equal_shares(setting)

@@ -6,7 +6,7 @@ from bandit_pp.compiled.compiler import inline
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import Unsupported
 from bandit_pp.families.base import Family
-from bandit_pp.learners.belief import Belief, make_belief
+from bandit_pp.learners.belief import Belief, unread_belief
 from bandit_pp.policies import indices
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.policies.state import State
@@ -37,7 +37,7 @@ class Oracle(Policy):
         return replace(self, means=tuple(gains.tolist()))
 
     def belief(self, family: Family) -> Belief:
-        return make_belief(Belief, (), {}, first_pulls=0)
+        return unread_belief(family.sign)
 
     def constants(self, setting: Setting) -> tuple[float, ...]:
         if self.means is None:

@@ -20,7 +20,7 @@ from bandit_pp.problem.rivals import Challenges, RivalSearch
 
 Indices = NDArray[np.intp]
 _STEPS, _FINER, _GRIDS = 24, 8, 5  # Each grid has 25 points, and steps an eighth of the last.
-_TABLE = (1 - np.cos(np.linspace(0, np.pi, 9)[1:])) / 2  # Where a K that needs a search is found.
+_TABLE = (1 - np.cos(np.linspace(0, np.pi, 17)[1:])) / 2  # Where a K that needs a search is found.
 
 
 def _cheapest(costs: Floats, total: int) -> Indices:

@@ -79,7 +79,7 @@ class _AtTruth:
         means_at(self.joint, self.origin[None], self.means)
         self.values = self.joint.values[: len(laws)].copy()
         self.pins = np.vstack(
-            [np.empty((0, 4)), *(_pins(arm, laws[arm]) for arm in np.flatnonzero(pinned))]
+            [np.empty((0, 4)), *(_pins(arm, laws[arm]) for arm in np.flatnonzero(pinned).tolist())]
         )
         self._searches: dict[int, Any] = {}
 
@@ -162,7 +162,7 @@ class _AtTruth:
         return found or (None if last.free else last)
 
     def improve(self, aim: Aim, weights: Floats, best: _Found) -> _Found:
-        """Try scattered starts. One climb with the best rival's multipliers shows if one can win."""
+        """Try scattered starts. A climb with the best rival's multipliers shows if one wins."""
         for start in self._scattered(best):
             scaled = replace(start, divergences=best.divergences, multipliers=best.multipliers)
             search, point = self._aimed(aim, weights, scaled)

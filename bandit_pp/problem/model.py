@@ -110,7 +110,8 @@ class Product(Model):
     def closest(self, point: Point, gaps: Floats, slack: Floats) -> list[Infimum]:
         members = (tuple(values.items()) for values in point)
         cases = list(zip(self.families, members, gaps.tolist(), slack.tolist(), strict=True))
-        by_kind, found = defaultdict(list), dict.fromkeys(cases, UNREACHABLE)
+        by_kind: dict[type[Family], list[Any]] = defaultdict(list)
+        found = dict.fromkeys(cases, UNREACHABLE)
         for case in found:  # Equal arms are searched once.
             by_kind[type(case[0])] += [case] * (case[2] < math.inf)
         for kind, group in by_kind.items():

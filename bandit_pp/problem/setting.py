@@ -17,7 +17,7 @@ from bandit_pp.budgets.units import in_units
 from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InfeasibleBudget, InputError
 from bandit_pp.families.base import Family
-from bandit_pp.families.declared.declaration import Declaration
+from bandit_pp.families.declaration import Declaration
 from bandit_pp.problem.joint import model_of
 
 MOST_ARMS = 20_000
@@ -26,7 +26,10 @@ MOST_ARMS = 20_000
 def named(items: Any, kind: type, remedy: str) -> dict[Name, Any]:
     """Read a dictionary, a list of (name, item) pairs, or a list numbered from 0."""
     if isinstance(items, str) or not isinstance(items, Iterable):
-        raise InputError(f"arms is {items!r}. Give a list or a dictionary of arms.")
+        raise InputError(
+            f"arms is {items!r}. Give a list or a dictionary of arms, or one joint family: in a "
+            "Bandit, at its truth with .at(...)."
+        )
     entries = list(items.items() if isinstance(items, Mapping) else items)
     pairs = [e if isinstance(e, tuple) and len(e) == 2 else (i, e) for i, e in enumerate(entries)]
     if not 1 <= len(pairs) <= MOST_ARMS:

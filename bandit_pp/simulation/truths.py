@@ -85,7 +85,7 @@ class Truths:
                     and len(set(map(np.shape, values))) == 1
                 ):
                     by_name[name][arm] = np.reshape(values, (len(values), -1))
-        found = {}
+        found: dict[str, tuple[tuple[str, ...], Floats]] = {}
         for name, columns in by_name.items():
             table = np.full(
                 (*self.means.shape, max(each.shape[1] for each in columns.values())), np.nan

@@ -52,7 +52,7 @@ class Bound(Printable):
     constant: Estimate
     """M. Its ``standard_error`` is 0 unless a declared process had to be simulated."""
     upper: float
-    """The most that the true constant can be. It is M to six digits if the program is ``solved``."""
+    """The most that the tight constant can be. It is M to six digits once ``solved``."""
     exploration: xr.DataArray
     """Each arm's pulls per unit of log n. Arms with no gap have 0, since theirs cost nothing."""
     rivals: tuple[Rival, ...]

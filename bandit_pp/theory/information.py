@@ -31,7 +31,7 @@ _CUTS = 4  # The most that a round adds to one program, per arm.
 
 @dataclass(frozen=True)
 class Programs:
-    """A batch of programs. Their columns are the arms, and then any others that ``balance`` needs."""
+    """A batch of programs. Their columns are the arms, and any others that ``balance`` needs."""
 
     costs: Floats  # By program and column.
     balance: Floats  # By program, row and column.
@@ -137,7 +137,7 @@ def solve(programs: Programs, search: RivalSearch, tolerance: float) -> Solution
                 divergences, found = search.closest(some, tried[points[some]], careful)
                 kept = ~np.isnan(divergences[:, 0]) | (out.rounds == 1)
                 last[some[kept]] = divergences[kept]
-                marks.update((some[i], found[i]) for i in np.flatnonzero(kept))
+                marks.update((some[i], found[i]) for i in np.flatnonzero(kept).tolist())
         least = np.full(count, np.inf)
         np.fmin.at(least, points, (last * tried[points]).sum(axis=1))
         with np.errstate(divide="ignore", invalid="ignore"):

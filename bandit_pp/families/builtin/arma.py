@@ -24,7 +24,7 @@ from bandit_pp.families.builtin.priors import (
     Priors,
     shape_of_prior,
 )
-from bandit_pp.families.declared.declaration import Declaration
+from bandit_pp.families.declaration import Declaration
 from bandit_pp.families.dependent import Dependent
 from bandit_pp.families.members import EPSILON, Parameters, frozen
 from bandit_pp.families.results import UNREACHABLE, Infimum

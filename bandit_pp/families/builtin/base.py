@@ -21,7 +21,7 @@ from bandit_pp.errors import InputError
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
 from bandit_pp.families.builtin.priors import Domain, Priors, read_prior
-from bandit_pp.families.declared.declaration import Declaration
+from bandit_pp.families.declaration import Declaration
 from bandit_pp.families.members import Parameters, spell
 from bandit_pp.families.parametric import Parametric
 from bandit_pp.families.results import Draws, Infimum, Posterior

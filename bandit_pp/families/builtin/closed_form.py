@@ -47,7 +47,8 @@ class ClosedForm(Accelerated):
         value = float(self._free_infima(parameters, np.array([gap]), np.array([slack]))[0])
         if value == np.inf:
             return UNREACHABLE
-        second_opinion = functools.partial(self._solver_value, parameters, gap) if value else None
+        convex = value > 0 and hasattr(self, "convex_program")
+        second_opinion = functools.partial(self._solver_value, parameters, gap) if convex else None
         return Infimum(
             value, Arm(self, self.closest(parameters, gap)), "closed form", second_opinion
         )

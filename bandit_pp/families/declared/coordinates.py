@@ -70,6 +70,10 @@ class Coordinates:
             point = np.array(self._forward(row + inset * (inner - row)), dtype=float)
         return np.nan_to_num(point, posinf=36.0, neginf=-36.0)
 
+    def reaches(self, parameters: Parameters) -> bool:
+        """Whether a member has coordinates, which under an ordered transform not all do."""
+        return not np.isnan(np.array(self._forward(self._program.pack(parameters)), float)).any()
+
     def typical(self, known: Parameters) -> Floats:
         """The coordinates of a point in the middle of the prior."""
         point = np.array(self._forward(self._typical(self._program.pack(known))), dtype=float)

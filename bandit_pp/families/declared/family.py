@@ -23,10 +23,9 @@ from bandit_pp.families.declared.program import Program
 from bandit_pp.families.declared.signature import signature
 from bandit_pp.families.members import EPSILON, Parameters, frozen, member, spell
 from bandit_pp.families.parametric import Parametric
-from bandit_pp.learners.general.belief import General
 
 if TYPE_CHECKING:
-    from bandit_pp.families.declared.declaration import Declaration
+    from bandit_pp.families.declaration import Declaration
 
 _MANY = 500  # Members, whose means are worth compiling for.
 _GENERATED = ("program", "mean_formula")
@@ -85,7 +84,7 @@ class Declared(Parametric):
         pays_error = self.reward != "observation"
         return likelihood_code(self.program, self.coordinates, self.mean_formula, pays_error)
 
-    def learner(self, needs: Collection[str]) -> General:
+    def learner(self, needs: Collection[str]) -> Any:
         return self.likelihood_code.belief(self.known, needs, self.sign)
 
     def draw_prior(self, size: int, rng: Generator) -> list[Parameters]:

@@ -17,7 +17,7 @@ _PILOT, _RAREST = 2000, 1 / 200
 def draw_prior(family: Any, size: int, rng: Generator) -> list[Parameters]:
     """The first ``size`` members of one sequence of draws.
 
-    Potentials, and known parameters whose priors depend on unknown ones, weigh the draws. Those are
+    Potentials, orderings, and known parameters with unknown parents weigh the draws. Those are
     then thinned by rejection, under the largest weight of a pilot sample.
     """
     graph, program = family.program.graph, family.program
@@ -38,23 +38,29 @@ def draw_prior(family: Any, size: int, rng: Generator) -> list[Parameters]:
     children = [name in family.known and graph.has_parents(name) for name in family.parameters]
     weighs = np.array([*children, bool(graph.model.potentials)])
 
+    transforms = (getattr(graph.transform(name)[0], "name", "") for name in family.unknown)
+    ordered = bool({"ordered", "chain"} & {*transforms})  # PyMC's own draws ignore that.
+
     def draw() -> Parameters:
         return family.known | dict(zip(family.unknown, map(frozen, sample()), strict=True))
 
     def log_weight(member: Parameters) -> float:
+        if ordered and not family.coordinates.reaches(member):
+            return -np.inf
         return float(
             np.nan_to_num(
                 np.sum(program.log_priors(program.pack(member)), where=weighs), nan=-np.inf
             )
         )
 
-    if not weighs.any():
+    if not (weighs.any() or ordered):
         return [draw() for _ in range(size)]
     pilot = np.array([log_weight(draw()) for _ in range(_PILOT)])
     if not (pilot.max() > -1e300 and np.exp(pilot - pilot.max()).mean() > _RAREST):
         raise InputError(
-            f"The potentials or known parameters of {family} move its prior so far that under 1 in "
-            "200 draws could be kept. Write that prior directly, or simulate a Bandit or a Fit."
+            f"The potentials, ordering or known parameters of {family} move its prior so far that "
+            "under 1 in 200 draws could be kept. Write that prior directly, or simulate a Bandit "
+            "or a Fit."
         )
     members: list[Parameters] = []
     while len(members) < size:

@@ -110,7 +110,7 @@ class JointCode:
             if name not in coordinates.unknown
         }
         floats = [c for c in law.density_columns if self._varies(c) and dtype_of(c[0]) == "float64"]
-        self._fields = {
+        self._fields: dict[str, Any] = {
             "code": np.array([word for code in codes for word in code], np.int64),
             "starts": np.cumsum([0, *map(len, codes)]),
             "readers": np.array([f for axis in self.order for f in readers[axis]], np.int64),

@@ -28,7 +28,7 @@ from bandit_pp.learners.joint.belief import JointBelief
 from bandit_pp.learners.joint.likelihood import JointLikelihood, means_at
 
 if TYPE_CHECKING:
-    from bandit_pp.families.declared.declaration import Declaration
+    from bandit_pp.families.declaration import Declaration
 
 MOST_UNKNOWNS = 1100
 _MANY = 50  # Members, whose means are worth compiling for.

@@ -173,7 +173,7 @@ def joint_learner(
     peaked, draws = bool(NEEDS_PEAK & {*needs}), bool({"draw", "quantile"} & {*needs})
     hints = joint.arms[0].likelihood
     pair = Laws(rows=zeros(2, hints.laws.rows.shape[1]), stream=Stream(), log_density=kernels[1])
-    pair.sample = kernels[0] if "rival" in needs else None
+    pair.set(sample=kernels[0] if "rival" in needs else None)
     shared = Shared(
         joint=joint,
         beliefs=beliefs,

@@ -167,11 +167,24 @@ def _fit(chain: Chain, peak: int, enough: float) -> float:
             copy(chain.trial, centre)
             value = reached
     usable = True
-    for axis in range(len(frame)):
-        usable &= 0.0 < abs(frame[axis, axis]) < np.inf
-    if not usable:
-        set_identity(frame)
-    return value
+    for axis in range(len(frame)):  # A law narrower than rounding has no density to speak of.
+        least = 1e-11 * (abs(centre[axis]) + 1e-6 * search.joint.spreads[axis])
+        usable &= least < abs(frame[axis, axis]) < np.inf
+    if usable:
+        return value
+    copy(chain.point, centre)
+    set_identity(frame)
+    return -np.inf
+
+
+@internal
+def _fit_from_point(chain: Chain, enough: float) -> float:
+    """Fit the chain's own peak from its point. Returns the log of the mass that the fit holds."""
+    copy(chain.point, chain.centres[chain.peak])
+    mass = _fit(chain, chain.peak, enough)
+    for axis in range(len(chain.point)):
+        mass += np.log(abs(chain.frames[chain.peak, axis, axis]))
+    return mass
 
 
 @internal
@@ -219,8 +232,12 @@ def _refit(chain: Chain, stream: Stream) -> None:
             chain.acceptance < 0.3
             or evaluate(search, chain.centres[chain.peak]) < chain.value - size
         ):
-            copy(chain.point, chain.centres[chain.peak])  # A peak may be the neck of a funnel.
-        _fit(chain, chain.peak, 2.0 * size + 4.0)
+            here = _fit_from_point(chain, np.inf)
+            if _fit_from_point(chain, 2.0 * size + 4.0) < here - 2.0:  # The neck of a funnel.
+                set_identity(chain.frames[chain.peak])
+                _fit_from_point(chain, np.inf)
+        else:
+            _fit(chain, chain.peak, 2.0 * size + 4.0)
         if doubled:
             catch_up(search.joint, chain.centres[chain.peak], chain.frames[chain.peak], False)
         _settle(chain)
