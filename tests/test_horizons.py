@@ -96,7 +96,7 @@ def test_a_mixture_that_hides_mass_gets_thompson():
 
 def test_a_long_run_of_zeros_does_not_hold_the_lead():
     arms = [F.HurdleLogNormal().at(psi=psi, mu=3, sigma=0.7) for psi in (0.25, 0.002)]
-    assert final(bp.Bandit(arms), None, 300, 30)["pulls"][0, :, 1].median() < 100
+    assert final(bp.Bandit(arms), None, 300, 30)["pulls"][0, :, 1].max() < 150
 
 
 def test_the_forecast_allows_for_giving_up_a_dear_arm():

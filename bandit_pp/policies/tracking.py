@@ -156,9 +156,8 @@ class Tracking(Policy):
     It serves joint models, where optimism and Thompson sampling can be far from M (Lattimore and
     Szepesvári 2017). A rival's level is :math:`\log(1 + a t \phi / R)`, where a is ``caution``,
     :math:`t \phi` is what its arm's gap would add up to over the rounds so far, and R is what
-    exploring has cost. The prior counts as data. That
-    its regret grows as M log n is measured, not proved. At a degenerate optimum it certifies one
-    basis, which may cost more.
+    exploring has cost. The prior counts as data. That its regret grows as M log n is not proved. At
+    a degenerate optimum it certifies one basis, which may cost more.
 
     >>> bp.policies.Tracking().name
     'Tracking'

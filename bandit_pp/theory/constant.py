@@ -21,7 +21,7 @@ from bandit_pp.theory.allocation import solve_programs
 from bandit_pp.theory.challenges import regret_programs
 
 TOLERANCE = 1e-6  # The bounds have met once they are this near, relatively.
-_FOR_DRAWS = 1e-3  # The same, for the draws of a posterior.
+_FOR_DRAWS = 1e-3  # The same, for those draws of a posterior that need a search.
 VARIABLES: dict[str, tuple[tuple[str, ...], Any]] = {
     **dict.fromkeys(("constant", "upper", "value"), ((), float)),
     **dict.fromkeys(("feasible", "degenerate"), ((), bool)),
@@ -115,7 +115,7 @@ def bounds(
         gaps = np.where(np.arange(size)[:, None] % max(size // searched, 1), np.nan, gaps)
     with progress_bar((gaps < np.inf).sum(), "infima", None if slow else False) as bar:
         kl_inf = model.infima(batch, gaps, solved.slack, bar.update)
-    found = constants(model, batch, solved, kl_inf, _FOR_DRAWS if searched else TOLERANCE)
+    found = constants(model, batch, solved, kl_inf, _FOR_DRAWS if slow else TOLERANCE)
     return {
         "constant": found.terms.sum(axis=1),
         "upper": found.upper,

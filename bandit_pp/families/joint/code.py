@@ -10,9 +10,10 @@ import numpy as np
 import pytensor.scalar as ps
 
 from bandit_pp.compiled import random
+from bandit_pp.compiled.assembler import Assembler
 from bandit_pp.compiled.breakpoints import ORDERINGS
 from bandit_pp.compiled.buffers import Buffer
-from bandit_pp.compiled.machine import Assembler, execute
+from bandit_pp.compiled.machine import execute
 from bandit_pp.compiled.structs import Floats, vectors, zeros
 from bandit_pp.compiled.tape import dtype_of, is_constant, kind_of, sources_of
 from bandit_pp.families.declared.coordinates import Coordinates
