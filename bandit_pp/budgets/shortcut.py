@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bandit_pp.budgets.simplex import CANCELLED, Simplex, factorise, gap, price, share
+from bandit_pp.compiled.arrays import dot
 from bandit_pp.compiled.compiler import inline, internal, reordering
 from bandit_pp.compiled.structs import Ints, Struct, Vector, vectors, zeros
 
@@ -33,18 +34,10 @@ class Shortcut(Struct):
     approach: Callable[[Simplex, Vector], None]  # Unset for small programs, which never compile it.
 
 
-@reordering
-def _dot(left: Vector, right: Vector) -> float:
-    total = 0.0
-    for k in range(len(left)):
-        total += left[k] * right[k]
-    return total
-
-
 @inline
 def _rough_gap(lp: Simplex, column: int) -> float:
     own = lp.origin - lp.scores[column] if column < lp.arms else 0.0
-    return own + _dot(lp.prices, lp.columns[column])
+    return own + dot(lp.prices, lp.columns[column])
 
 
 @reordering
@@ -72,13 +65,13 @@ def _watch(cut: Shortcut, column: int) -> None:
 @internal
 def _steepest(lp: Simplex, cut: Shortcut, direction: Vector) -> int:
     """The row along whose edge the aim is served fastest, or -1."""
-    best, most = -1, _NEGLIGIBLE**2 * _dot(direction, direction)
+    best, most = -1, _NEGLIGIBLE**2 * dot(direction, direction)
     for row in range(len(lp.basis)):
         gain = -share(lp, row)
         if not cut.solving:
-            gain = _dot(lp.inverse[row], direction) if gain == 0.0 else 0.0
+            gain = dot(lp.inverse[row], direction) if gain == 0.0 else 0.0
         if gain > 0.0:
-            steepness = gain**2 / _dot(lp.inverse[row], lp.inverse[row])
+            steepness = gain**2 / dot(lp.inverse[row], lp.inverse[row])
             if steepness > most:
                 best, most = row, steepness
     return best
@@ -88,16 +81,16 @@ def _steepest(lp: Simplex, cut: Shortcut, direction: Vector) -> int:
 def _first_met(lp: Simplex, cut: Shortcut, row: int) -> int:
     """The place of the watched column whose gap closes first along an edge; -1 if no gap does."""
     edge, best, least = lp.inverse[row], -1, np.inf
-    flat = -_NEGLIGIBLE * np.sqrt(_dot(edge, edge))
+    flat = -_NEGLIGIBLE * np.sqrt(dot(edge, edge))
     for place in range(cut.count):
-        cut.slopes[place] = _dot(edge, lp.columns[cut.watched[place]])
+        cut.slopes[place] = dot(edge, lp.columns[cut.watched[place]])
     for place in range(cut.count):
         slope = cut.slopes[place]
         if (slope < flat) & (cut.gaps[place] < -slope * least):
             best, least = place, cut.gaps[place] / -slope
     if best < 0:
         for column in range(len(cut.is_watched)):
-            slope = 0.0 if cut.is_watched[column] else _dot(edge, lp.columns[column])
+            slope = 0.0 if cut.is_watched[column] else dot(edge, lp.columns[column])
             if slope < flat:
                 best, flat = column, slope
         if best >= 0:
@@ -111,13 +104,13 @@ def _first_met(lp: Simplex, cut: Shortcut, row: int) -> int:
 @internal
 def _exchange(lp: Simplex, row: int, column: int) -> None:
     edge = lp.inverse[row]
-    scale = 1.0 / _dot(edge, lp.columns[column])
+    scale = 1.0 / dot(edge, lp.columns[column])
     for k in range(len(edge)):
         edge[k] *= scale
     for i in range(len(edge)):
         if i != row:
             other = lp.inverse[i]
-            factor = _dot(other, lp.columns[column])
+            factor = dot(other, lp.columns[column])
             for k in range(len(edge)):
                 other[k] -= factor * edge[k]
     lp.basis[row] = column

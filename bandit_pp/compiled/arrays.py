@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.compiler import inline, internal, reordering
 from bandit_pp.compiled.structs import Matrix, Vector
 
 
@@ -11,6 +11,15 @@ def fill(values: Vector, value: float) -> None:
     """Set every entry."""
     for i in range(len(values)):
         values[i] = value
+
+
+@reordering
+def dot(left: Vector, right: Vector) -> float:
+    """The sum of the entries' products, in any order."""
+    total = 0.0
+    for k in range(len(left)):
+        total += left[k] * right[k]
+    return total
 
 
 @inline

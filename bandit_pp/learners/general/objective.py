@@ -92,6 +92,15 @@ def _nearness(search: Search) -> float:
     return -np.log(total)
 
 
+@inline
+def recorded(search: Search, point: Vector, value: float) -> float:
+    """Return a point's value, and keep the point if it is the best so far."""
+    if value > search.highest:
+        search.highest = value
+        copy(point, search.best)
+    return value
+
+
 @internal
 def evaluate(search: Search, point: Vector) -> float:
     """The value at a point; minus infinity outside the family."""
@@ -129,10 +138,7 @@ def evaluate(search: Search, point: Vector) -> float:
         search.guarded and np.isnan(signed_mean(likelihood, search.row))
     ):
         return -np.inf
-    if value > search.highest:
-        search.highest = value
-        copy(point, search.best)
-    return value
+    return recorded(search, point, value)
 
 
 @inline

@@ -13,12 +13,19 @@ from typing import Any
 import numpy as np
 
 from bandit_pp.compiled import random
-from bandit_pp.compiled.arrays import copy, fill, step
+from bandit_pp.compiled.arrays import copy, dot, fill, step
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.structs import Ints, Matrix, Vector, vectors, zeros
 from bandit_pp.errors import ModelError
 from bandit_pp.learners.general.likelihood import Data, Likelihood, density_at
-from bandit_pp.learners.general.objective import LIKELIHOOD, POSTERIOR, Search, along, extent
+from bandit_pp.learners.general.objective import (
+    LIKELIHOOD,
+    POSTERIOR,
+    Search,
+    along,
+    extent,
+    recorded,
+)
 from bandit_pp.learners.general.search import maximise
 from bandit_pp.learners.joint.likelihood import JointLikelihood, mean_here, move, scatter
 
@@ -49,14 +56,6 @@ class JointSearch(Search):
         Vector  # A weak pull towards it gives some shape to directions that the data leaves flat.
     )
     slopes: Matrix  # Of the violations, along each direction of the frame.
-
-
-@inline
-def _dot(left: Vector, right: Vector) -> float:
-    total = 0.0
-    for k in range(len(left)):
-        total += left[k] * right[k]
-    return total
 
 
 @inline
@@ -117,10 +116,7 @@ def evaluate(search: JointSearch, point: Vector) -> float:
         value -= search.pull * np.log1p(distance * distance) if distance else 0.0
     if not abs(value) < np.inf:
         return -np.inf
-    if value > search.highest:
-        search.highest = value
-        copy(point, search.best)
-    return value
+    return recorded(search, point, value)
 
 
 @kernel
@@ -173,10 +169,10 @@ def project(search: JointSearch, point: Vector, frame: Matrix, tolerance: float)
             return True
         descent = bend = 0.0
         for axis in range(len(frame)):
-            search.gradient[axis] = _dot(slopes[axis], violations)
+            search.gradient[axis] = dot(slopes[axis], violations)
             descent += search.gradient[axis] ** 2
         for i in range(len(violations)):
-            bend += _dot(slopes[:, i], search.gradient) ** 2
+            bend += dot(slopes[:, i], search.gradient) ** 2
         for axis in range(len(frame)):
             step(point, -search.gradient[axis] * descent / bend, frame[axis], point)
     return False
