@@ -258,3 +258,28 @@ def test_the_plot_shows_the_truth_and_its_rivals():
     assert_allclose(truth, bound.bandit.means)
     assert len(rivals) == 2
     assert all(np.sort(each)[-2] == pytest.approx(1.2, rel=1e-5) for each in rivals)
+
+
+@pytest.mark.parametrize("shape", ["wave", "bump"])
+def test_no_rival_is_missed_on_a_curve_that_turns_back(shape):
+    x, rng = np.array([-1, -0.4, 0.1, 0.7, 1.3]), np.random.default_rng(1)
+
+    def curve(b, math):
+        return math.sin(3 * b * x) if shape == "wave" else 2 * math.exp(-50 * (x - b) ** 2)
+
+    @bp.family(arms=5)
+    def family():
+        level, b = pm.Uniform("a", -3, 3), pm.Uniform("b", -3, 3)
+        pm.Bernoulli("reward", logit_p=level + curve(b, pm.math), dims="arm")
+
+    curves = curve(np.linspace(-3, 3, 100_001)[:, None], np)
+    for a, b in [(0.81, 0.08), (-1.17, -0.89), (-1.21, 0.72), *rng.uniform(-1, 1, (5, 2))]:
+        bandit = bp.Bandit(family.at(a=a, b=b))
+        p, best = bandit.means, bandit.means.argmax()
+        levels = a + curve(b, np)[best] - curves[:, [best]]  # They keep the best arm's law.
+        q = expit(levels + curves)
+        q = q[(abs(levels[:, 0]) < 3) & (q.max(axis=1) > p[best] * (1 + 1e-6))]
+        evidence = (rel_entr(p, q) + rel_entr(1 - p, 1 - q)) @ bp.lower_bound(
+            bandit
+        ).exploration.values
+        assert 1 - 1e-4 < evidence.min() < 1.02

@@ -97,6 +97,26 @@ def test_draws_follow_the_exact_posterior(pulls):
         assert stats.kstest(out[::5] @ contrast + 0.1 * exact.std(), exact.cdf).pvalue < FALSE_ALARM
 
 
+@pytest.mark.parametrize("pulls", [100, 5000])
+@pytest.mark.parametrize("shape", ["wave", "bump"])
+def test_draws_visit_every_peak_in_proportion(shape, pulls):
+    def chances(w, math):
+        x = np.array([1, 1.37, 0.61, 2.2])
+        return 0.5 + 0.4 * (math.sin(w * x) if shape == "wave" else math.exp(-30 * (w - x) ** 2))
+
+    @bp.family(arms=4)
+    def family():
+        pm.Bernoulli("reward", chances(pm.Uniform("w", 0, 12), pm.math), dims="arm")
+
+    grid = chances(np.linspace(0, 12, 200_001)[:, None], np)
+    weights = stats.binom.pmf(0.75 * pulls, pulls, grid[:, 0])
+    log = pd.DataFrame({"arm": [0], "successes": [3 * pulls // 4], "count": [pulls]})
+    for seed in range(3):
+        out = np.empty((6000, 4))
+        _draws(bp.Agent(P.Thompson(), bp.Setting(family), log=log, seed=seed)._state, out)
+        assert agrees(out[:, 1].reshape(30, -1).mean(axis=1), weights @ grid[:, 1] / weights.sum())
+
+
 def test_thompson_has_the_regret_of_the_conjugate_sampler():
     rng, runs, means = np.random.default_rng(0), 600, curve().means
     spread, centre, regret = np.tile(9 * np.eye(3), (runs, 1, 1)), np.zeros((runs, 3)), 0
@@ -265,6 +285,7 @@ def declared(body, arms=3):
         (lambda: bp.Bandit(list(curve().arms.values())[:2]), InputError, "part of a joint"),
         (lambda: bp.sweep(curve(), parameters={"theta": [1]}), InputError, r"theta\[0\]"),
         (lambda: bp.fit(pd.DataFrame({"arm": [7], "reward": [1]}), linear(X)), InputError, "'7'"),
+        (lambda: bp.kl_inf(curve().arms[0], 3), InputError, "lower_bound"),
         (lambda: bp.Agent(P.Tracking(), bp.Setting([COIN] * 2)), Unsupported, "no joint model"),
     ],
 )

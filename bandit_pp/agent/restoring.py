@@ -5,7 +5,7 @@ from typing import Any
 
 from bandit_pp import policies
 from bandit_pp.errors import InputError, Unsupported
-from bandit_pp.execution.records import is_same
+from bandit_pp.execution.records import difference
 from bandit_pp.families.descriptions import family_from
 from bandit_pp.policies import Policy
 from bandit_pp.problem import Budget, Setting
@@ -37,8 +37,10 @@ def restore(argument: str, saved: str, given: Any) -> Any:
             return (_setting if argument == "setting" else _policy)(description)
         except Unsupported as error:
             raise InputError(f"{error}. Pass it again: Agent.load(path, {argument}=...).") from None
-    if not (hasattr(given, "describe") and is_same(description, given.describe(), code=False)):
+    current = given.describe() if hasattr(given, "describe") else None
+    if found := difference(description, current, code=False):
+        where = f", which differs in {found[-1]!r}" if found[-1] else ""
         raise InputError(
-            f"{argument} is {given!r}, but the agent was saved with {saved[:400]}. Pass that one."
+            f"{argument} is {given!r}, but the agent was saved with another{where}. Pass that one."
         )
     return given

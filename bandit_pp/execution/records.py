@@ -7,21 +7,30 @@ from typing import Any
 _RECENT = ("signature", "order")  # Files of format version 1 may lack these.
 
 
-def is_same(stored: Any, given: Any, *, code: bool = True) -> bool:
-    """Compare two descriptions. With ``code``, the digests of a policy's functions count too.
+def difference(stored: Any, given: Any, *, code: bool = True) -> list[str]:
+    """The keys that lead to where two descriptions first differ; empty if they do not.
 
-    A model's digest changes with PyMC and with this package, so its signature decides instead.
+    With ``code``, the digests of a policy's functions count too. A model's digest changes with PyMC
+    and with this package, so its signature decides instead.
     """
 
-    def same(old: Any, new: Any, key: str = "") -> bool:
+    def compare(old: Any, new: Any, key: str = "") -> list[str]:
         if isinstance(old, dict) and isinstance(new, dict):
-            keys = new.keys() - {k for k in _RECENT if "family" in new and k not in old}
-            return keys == old.keys() and all(same(old[k], new[k], k) for k in keys)
-        if isinstance(old, list) and isinstance(new, list):
-            return len(old) == len(new) and all(map(same, old, new, [key] * len(old)))
+            keys = [k for k in new if not (k in _RECENT and "family" in new and k not in old)]
+            if odd := sorted(old.keys() ^ keys):
+                return [key, odd[0]]
+            return next(([key, *path] for k in keys if (path := compare(old[k], new[k], k))), [])
+        if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+            return next(filter(None, map(compare, old, new, [key] * len(old))), [])
         if key == "signature" and isinstance(old, float) and isinstance(new, float):
-            return math.isclose(old, new, rel_tol=1e-8, abs_tol=1e-7)
+            return [] if math.isclose(old, new, rel_tol=1e-8, abs_tol=1e-7) else ["model"]
         is_digest = key == "model" or (key == "digest" and not code)
-        return old == new or (is_digest and isinstance(old, str) and isinstance(new, str))
+        same = old == new or (is_digest and isinstance(old, str) and isinstance(new, str))
+        return [] if same else [key]
 
-    return same(stored, json.loads(json.dumps(given)))
+    return compare(stored, json.loads(json.dumps(given)))
+
+
+def is_same(stored: Any, given: Any, *, code: bool = True) -> bool:
+    """Whether two descriptions have no :func:`difference`."""
+    return not difference(stored, given, code=code)

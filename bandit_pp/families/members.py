@@ -35,6 +35,11 @@ def member(batch: Parameters, index: int) -> Parameters:
     return {k: frozen(v[index]) if isinstance(v, np.ndarray) else v for k, v in batch.items()}
 
 
+def part(batch: Parameters, rows: Any) -> Parameters:
+    """Take some members out of a batch, as a batch."""
+    return {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in batch.items()}
+
+
 def stacked(values: list[Any]) -> Any:
     """One parameter of a batch; an array of tuples, where they differ in length as ARMA's may."""
     if isinstance(values[0], float) or len(set(map(np.shape, values))) == 1:

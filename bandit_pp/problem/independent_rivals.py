@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.families.base import Family
-from bandit_pp.families.members import Parameters, member
+from bandit_pp.families.members import Parameters, member, part
 from bandit_pp.families.results import computed
 from bandit_pp.problem.rivals import Challenges, RivalSearch
 
@@ -62,9 +62,7 @@ class IndependentRivals(RivalSearch):
         self._searched = functools.cache(self._search)
 
     def _exact(self, arm: int, side: float, points: Indices, shifts: Floats) -> Floats:
-        members = {
-            k: v[points] if isinstance(v, np.ndarray) else v for k, v in self.batch[arm].items()
-        }
+        members = part(self.batch[arm], points)
         return self.families[arm].oriented(side * self.sign).infima(members, shifts, 1e-12 * shifts)
 
     def _search(self, arm: int, side: float, point: int, shift: float) -> float:

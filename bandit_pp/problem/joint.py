@@ -11,6 +11,7 @@ from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
+from bandit_pp.families.members import part
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.candidates import Candidates
@@ -75,8 +76,8 @@ class Shared(Model):
     ) -> Floats:
         kl_inf = np.full(gaps.shape, np.nan)
         for row in np.flatnonzero(~np.isnan(gaps).any(axis=1)):
-            alone = np.where(np.arange(len(gaps))[:, None] == row, gaps, np.nan)
-            kl_inf[row] = self._alone(batch, alone, slack, False)[0][row]
+            alone = [part(batch[0], [row])], gaps[[row]], slack[[row]]
+            kl_inf[row] = self._alone(*alone, False)[0][0]
             advance((gaps[row] < np.inf).sum())
         return kl_inf
 

@@ -29,6 +29,7 @@ _BEYOND = 1e-7, 1e-4
 _NEAR = 1e-5  # From here a projection meets the constraints.
 _PULL, _STIFF = 0.05, 1000 * _SCALE
 _REACHES = 1, 1, 2, 0.3, 0.1, 2, 4, 4  # Of scattered starts, in spreads of the prior.
+_WAVY = 4  # Where some mean turns back along a line, each of those is used this many times.
 _QUANTILES = np.array([0.002, 0.04, 0.2, 0.5, 0.8, 0.96, 0.998])
 _MANY = 12  # With more coordinates, those of the challenged arms alone are tried first.
 _SAME_LAW = 1e-20  # A divergence that only rounding keeps from 0.
@@ -124,11 +125,25 @@ class _AtTruth:
         multipliers = search.multipliers * (_SCALE / (search.weights @ divergences))
         return _Found(whole, divergences, start.free, frame, multipliers)
 
+    @functools.cached_property
+    def _is_wavy(self) -> bool:
+        """Whether some arm's mean rises and falls along one of some lines through the prior."""
+        rng, size = np.random.default_rng(0), len(self.origin)
+        centres, directions = rng.standard_normal((2, 12, 1, size)) * self.joint.spreads
+        points = self.joint.start + centres + directions * np.linspace(-2, 2, 40)[:, None]
+        means = np.empty((12, 40, len(self.values)))
+        means_at(self.joint, points.reshape(-1, size), means.reshape(-1, len(self.values)))
+        with np.errstate(invalid="ignore"):
+            steps = np.diff(means, axis=1) / self.spreads
+        return bool(((steps > 1e-3).any(axis=1) & (steps < -1e-3).any(axis=1)).any())
+
     def _scattered(self, like: _Found) -> Iterator[_Found]:
         """Starts around the truth and around the middle of the prior."""
         rng, spreads = np.random.default_rng(0), self.joint.spreads
         frame = np.diag(spreads[list(like.free) or slice(None)])
-        for attempt, reach in enumerate(_REACHES if len(frame) <= _MANY else _REACHES[:1]):
+        reaches = _REACHES[:1] if len(frame) > _MANY else _REACHES
+        wavy = len(self.origin) <= _MANY and self._is_wavy
+        for attempt, reach in enumerate(reaches * (_WAVY if wavy else 1)):
             centre = self.origin if attempt % 2 else self.joint.start
             point = centre + reach * spreads * rng.standard_normal(len(spreads))
             yield replace(like, point=point, frame=frame.copy())

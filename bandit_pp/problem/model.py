@@ -20,7 +20,7 @@ from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import Unsupported
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
-from bandit_pp.families.members import Parameters
+from bandit_pp.families.members import Parameters, part
 from bandit_pp.families.results import UNREACHABLE, Infimum
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.learner import Learner, independent
@@ -130,9 +130,8 @@ class Product(Model):
             todo = np.flatnonzero(gaps[:, arm] < np.inf)
             stride = 100 if family.searches else len(gaps)
             for rows in (todo[start : start + stride] for start in range(0, len(todo), stride)):
-                some = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in members.items()}
                 kl_inf[rows, arm] = family.oriented(self.sign).infima(
-                    some, gaps[rows, arm], slack[rows, arm]
+                    part(members, rows), gaps[rows, arm], slack[rows, arm]
                 )
                 advance(len(rows))
         return kl_inf

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bandit_pp.budgets import gaps as geometry
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import ModelError
 from bandit_pp.execution.threads import progress_bar
+from bandit_pp.families.members import part
 from bandit_pp.problem.model import Model, Point
 from bandit_pp.problem.rivals import RivalSearch
 from bandit_pp.theory import information
@@ -49,12 +49,6 @@ def _terms(solved: geometry.Solutions, exploration: Floats) -> Floats:
         return np.where((exploration > 0) & (exploration < np.inf), gaps * exploration, exploration)
 
 
-def _part_of(batch: Point, rows: NDArray[np.intp]) -> Point:
-    return [
-        {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in each.items()} for each in batch
-    ]
-
-
 def constants(
     model: Model,
     batch: Point,
@@ -74,7 +68,7 @@ def constants(
         programs, challenges, complete = regret_programs(solved, rows, kl_inf)
         excess[rows[~complete]] = np.inf
         if complete.any() or model.joint:
-            search = model.rivals(_part_of(batch, rows), challenges)
+            search = model.rivals([part(each, rows) for each in batch], challenges)
             found = information.solve(programs, search, tolerance)
             exploration[rows], last = found.pulls, (found, search)
             excess[rows] += found.upper - found.lower

@@ -138,6 +138,11 @@ def kl_inf(
     name, given, sign = (
         ("mean_above", mean_above, 1.0) if mean_below is None else ("mean_below", mean_below, -1.0)
     )
+    if arm.family.joint or arm.family.arms:
+        raise InputError(
+            f"arm is {arm}, from a joint model, where K depends on which arms are known. Read "
+            "bp.lower_bound(bandit).kl_inf."
+        )
     if given == sign * math.inf:
         return UNREACHABLE
     model = Setting([arm.family], minimize=sign < 0).model

@@ -3,7 +3,7 @@
 Where the posterior is nearly normal, proposals from a Student t around its peak are nearly always
 accepted, and a draw costs one or two evaluations. Elsewhere slice sampling takes over, along the
 frame of that t and along the coordinates. For a hierarchy those are its centred and its
-non-centred moves. A second peak, if one is known, is reached by an affine jump.
+non-centred moves. Where there are several peaks, the proposal is a mixture with a t for each.
 """
 
 from collections.abc import Callable
@@ -11,53 +11,53 @@ from collections.abc import Callable
 import numpy as np
 
 from bandit_pp.compiled import random
-from bandit_pp.compiled.arrays import copy, fill, set_identity, step
+from bandit_pp.compiled.arrays import copy, fill, set_identity
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.random import Stream
-from bandit_pp.compiled.structs import Cube, Ints, Matrix, Struct, Vector, vectors, zeros
+from bandit_pp.compiled.structs import Ints, Matrix, Vector, vectors, zeros
 from bandit_pp.learners.belief import HUGE
-from bandit_pp.learners.general.newton import newton
-from bandit_pp.learners.general.objective import POSTERIOR, in_frame, slice_step
+from bandit_pp.learners.general.objective import POSTERIOR, slice_step
 from bandit_pp.learners.joint.likelihood import (
     JointLikelihood,
     arm_value,
     catch_up,
     mean_here,
     move,
-    scatter,
 )
-from bandit_pp.learners.joint.search import JointSearch, enter_support, evaluate, new_search
+from bandit_pp.learners.joint.peaks import (
+    MOST_PEAKS,
+    Mixture,
+    draw_trial,
+    find_peaks,
+    fit_peak,
+    log_mixture,
+    note_nearest_peak,
+    refit_other_peaks,
+    weigh_peaks,
+)
+from bandit_pp.learners.joint.search import enter_support, evaluate, new_search
 
-_FREEDOM, _WIDER = 12.0, 1.05  # Of the t: its degrees of freedom, less the dimension; its scale.
 _FEW = 12  # With more coordinates, no second peak is looked for.
 _BURN_IN = 8
 
 
-class Chain(Struct):
-    """The chain's point, and the normal laws that fit up to two peaks."""
+class Chain(Mixture):
+    """A chain at its ``point``, with the mixture that proposes its moves."""
 
-    search: JointSearch
-    point: Vector
     value: float  # The log posterior there,
     parts: Vector  # each arm's part of it,
     epochs: Ints  # and the data that those allow for.
     rows: Matrix
     means: Vector
-    proposed: float  # The log-density of the t there.
+    proposed: float  # The proposal's log-density there.
 
-    centres: Matrix
-    frames: Cube
-    peak: int  # The one that the point belongs to.
-    peaks: int
-    estimates: Vector  # The means at its centre.
+    estimates: Vector  # The means at the centre of the largest.
     acceptance: float  # A running average.
     proposals: int  # For each draw. With fewer than 1, a sweep is needed as well.
     draws: int  # Since the last fit.
     searched: float  # The observations at the last search for another peak; -1 at first.
     due: int  # 1 if the data has grown since the last fit by enough to matter.
 
-    trial: Vector
-    normals: Vector
     refit: Callable[[Stream], None]
     sweep: Callable[[Stream], None]
 
@@ -75,27 +75,11 @@ def restart(chain: Chain) -> None:
 
 
 @inline
-def _log_t(normals: Vector) -> float:
-    size, squares = len(normals), 0.0
-    for z in normals:
-        squares += z * z
-    return -0.5 * (_FREEDOM + 2 * size) * np.log(1.0 + squares / (_WIDER**2 * (_FREEDOM + size)))
-
-
-@inline
-def _from_frame(chain: Chain, peak: int, out: Vector) -> None:
-    copy(chain.centres[peak], out)
-    for axis in range(len(out)):
-        for k in range(axis + 1):
-            out[k] += chain.normals[axis] * chain.frames[peak, axis, k]
-
-
-@inline
-def _keep(chain: Chain, point: Vector, value: float) -> None:
+def _keep(chain: Chain, point: Vector, value: float, proposed: float) -> None:
     """Make the chain's point the one at which the model stands."""
     joint = chain.search.joint
     copy(point, chain.point)
-    chain.value, chain.proposed = value, _log_t(chain.normals)
+    chain.value, chain.proposed = value, proposed
     for arm in range(len(joint.arms)):
         chain.parts[arm], chain.epochs[arm] = joint.values[arm], joint.arms[arm].epoch
         copy(joint.rows[arm], chain.rows[arm])
@@ -105,38 +89,18 @@ def _keep(chain: Chain, point: Vector, value: float) -> None:
 @internal
 def _settle(chain: Chain) -> None:
     """Take note of the chain's point, after it or the frame has moved."""
-    in_frame(chain.centres[chain.peak], chain.frames[chain.peak], chain.point, chain.normals)
-    _keep(chain, chain.point, evaluate(chain.search, chain.point))
+    value = evaluate(chain.search, chain.point)
+    _keep(chain, chain.point, value, log_mixture(chain, chain.point))
 
 
 @inline
 def _propose(chain: Chain, stream: Stream) -> None:
-    freedom = _FREEDOM + len(chain.point)
-    scale = _WIDER * np.sqrt(0.5 * freedom / random.gamma(stream, 0.5 * freedom))
-    for axis in range(len(chain.point)):
-        chain.normals[axis] = scale * random.normal(stream)
-    _from_frame(chain, chain.peak, chain.trial)
+    proposed = draw_trial(chain, stream)
     value = evaluate(chain.search, chain.trial)
-    odds = value - chain.value - _log_t(chain.normals) + chain.proposed
-    accepted = odds > -random.exponential(stream)
+    accepted = value - chain.value - proposed + chain.proposed > -random.exponential(stream)
     chain.acceptance += 0.03 * (accepted - chain.acceptance)
     if accepted:
-        _keep(chain, chain.trial, value)
-
-
-@internal
-def _jump(chain: Chain, stream: Stream) -> None:
-    """Propose the point that stands to the other peak as the present one does to its own."""
-    own, other = chain.peak, 1 - chain.peak
-    in_frame(chain.centres[own], chain.frames[own], chain.point, chain.normals)
-    _from_frame(chain, other, chain.trial)
-    value = evaluate(chain.search, chain.trial)
-    odds = value - chain.value
-    for axis in range(len(chain.point)):
-        odds += np.log(abs(chain.frames[other, axis, axis] / chain.frames[own, axis, axis]))
-    if odds > -random.exponential(stream):
-        chain.peak = other
-        _keep(chain, chain.trial, value)
+        _keep(chain, chain.trial, value, proposed)
 
 
 @internal
@@ -154,62 +118,10 @@ def _sweep(chain: Chain, stream: Stream) -> None:
 
 
 @internal
-def _fit(chain: Chain, peak: int, enough: float) -> float:
-    """Fit a normal law from a peak's centre, by Newton's steps while they promise ``enough``."""
-    search, centre, frame = chain.search, chain.centres[peak], chain.frames[peak]
-    search.highest, search.enough = -np.inf, enough
-    value = evaluate(search, centre)
-    if value > -np.inf and newton(search.plain, centre, frame, value):
-        value = evaluate(search, centre)
-        step(centre, 1.0, search.direction, chain.trial)
-        reached = evaluate(search, chain.trial)
-        if reached > value:
-            copy(chain.trial, centre)
-            value = reached
-    usable = True
-    for axis in range(len(frame)):  # A law narrower than rounding has no density to speak of.
-        least = 1e-11 * (abs(centre[axis]) + 1e-6 * search.joint.spreads[axis])
-        usable &= least < abs(frame[axis, axis]) < np.inf
-    if usable:
-        return value
-    copy(chain.point, centre)
-    set_identity(frame)
-    return -np.inf
-
-
-@internal
 def _fit_from_point(chain: Chain, enough: float) -> float:
-    """Fit the chain's own peak from its point. Returns the log of the mass that the fit holds."""
+    """Fit the chain's own peak from its point."""
     copy(chain.point, chain.centres[chain.peak])
-    mass = _fit(chain, chain.peak, enough)
-    for axis in range(len(chain.point)):
-        mass += np.log(abs(chain.frames[chain.peak, axis, axis]))
-    return mass
-
-
-@internal
-def _find_other_peak(chain: Chain, stream: Stream) -> None:
-    """Climb from some random points, and keep the highest peak that is not the chain's own."""
-    own, other = chain.peak, 1 - chain.peak
-    best = -np.inf
-    for attempt in range(8):
-        if attempt or chain.peaks == 1:
-            scatter(chain.search.joint, stream, chain.centres[2])
-        else:
-            copy(chain.centres[other], chain.centres[2])
-        set_identity(chain.frames[2])
-        value = _fit(chain, 2, 0.1)
-        if not value > max(best, chain.value - 30.0):
-            continue
-        for axis in range(len(chain.point)):
-            chain.trial[axis] = 0.5 * (chain.centres[2, axis] + chain.centres[own, axis])
-        valley = evaluate(chain.search, chain.trial)
-        if valley < min(value, evaluate(chain.search, chain.centres[own])) - 1.0:
-            best = value
-            copy(chain.centres[2], chain.centres[other])
-            for axis in range(len(chain.point)):
-                copy(chain.frames[2, axis], chain.frames[other, axis])
-    chain.peaks = 2 if best > -np.inf else 1
+    return fit_peak(chain, chain.peak, enough)
 
 
 @inline
@@ -227,6 +139,7 @@ def _refit(chain: Chain, stream: Stream) -> None:
     chain.value = enter_support(search, stream, chain.point)
     count = _count(search.joint)
     doubled = count > 2.0 * chain.searched + 4.0 or chain.searched < 0.0
+    note_nearest_peak(chain)
     for _ in range(1 + doubled):
         if (
             chain.acceptance < 0.3
@@ -237,19 +150,25 @@ def _refit(chain: Chain, stream: Stream) -> None:
                 set_identity(chain.frames[chain.peak])
                 _fit_from_point(chain, np.inf)
         else:
-            _fit(chain, chain.peak, 2.0 * size + 4.0)
+            fit_peak(chain, chain.peak, 2.0 * size + 4.0)
         if doubled:
             catch_up(search.joint, chain.centres[chain.peak], chain.frames[chain.peak], False)
+        weigh_peaks(chain)
         _settle(chain)
         for _ in range(_BURN_IN // 2 * doubled):
             _propose(chain, stream)
             chain.sweep(stream)
-    if doubled and size <= _FEW:
-        _find_other_peak(chain, stream)
-    elif chain.peaks == 2:
-        _fit(chain, 1 - chain.peak, 2.0 * size + 4.0)
+    several = chain.peaks > 1
+    refit_other_peaks(chain)
+    if size <= _FEW and (doubled or several):
+        find_peaks(chain, stream, 8 if doubled else 1)
+    largest = weigh_peaks(chain)
+    if doubled or several:
+        _settle(chain)
+    for _ in range(_BURN_IN * (chain.peaks > 1)):
+        _propose(chain, stream)
     chain.searched = count if doubled else chain.searched
-    move(search.joint, chain.centres[chain.peak])
+    move(search.joint, chain.centres[largest])
     for arm in range(len(chain.estimates)):
         chain.estimates[arm] = min(max(mean_here(search.joint, arm), -HUGE), HUGE)
     rate = chain.acceptance
@@ -284,9 +203,8 @@ def update(chain: Chain, stream: Stream) -> None:
 def advance(chain: Chain, stream: Stream) -> None:
     """Move to the next draw, and compute its ``means``. One with no mean counts as huge."""
     chain.draws += 1
-    if chain.peaks == 2:
-        _jump(chain, stream)
-    for _ in range(max(chain.proposals, int(len(chain.point) <= _FEW or chain.draws <= 4))):
+    least = 3 if chain.peaks > 1 else int(len(chain.point) <= _FEW or chain.draws <= 4)
+    for _ in range(max(chain.proposals, least)):
         _propose(chain, stream)
     if not chain.proposals or random.uniform(stream) < 0.01:
         chain.sweep(stream)
@@ -317,12 +235,13 @@ def new_chain(joint: JointLikelihood) -> Chain:
         search=new_search(joint, POSTERIOR),
         epochs=zeros(arms, dtype=np.int64),
         rows=zeros(*joint.rows.shape),
-        centres=zeros(3, size),
-        frames=zeros(3, size, size),
+        centres=zeros(MOST_PEAKS, size),
+        frames=zeros(MOST_PEAKS if size <= _FEW else 1, size, size),
         peaks=1,
         refit=_refit,
         sweep=_sweep,
         **vectors(size, "point", "trial", "normals"),
+        **vectors(MOST_PEAKS, "masses", "weights", "heights"),
         **vectors(arms, "parts", "means", "estimates"),
     )
     chain.point[:], chain.centres[0], chain.frames[0] = joint.start, joint.start, np.eye(size)
