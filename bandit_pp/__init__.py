@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from bandit_pp.optimum.value import bayes_optimal  # noqa: F401
     from bandit_pp.problem import Bandit, Budget, Setting  # noqa: F401
     from bandit_pp.simulation.lock_on import lock_on_times  # noqa: F401
+    from bandit_pp.simulation.stopping import stopping_times  # noqa: F401
     from bandit_pp.simulation.study import simulate  # noqa: F401
     from bandit_pp.summaries import compare, summarize  # noqa: F401
     from bandit_pp.theory.allocation import allocate  # noqa: F401
     from bandit_pp.theory.bound import lower_bound  # noqa: F401
+    from bandit_pp.theory.complexity import sample_complexity  # noqa: F401
     from bandit_pp.theory.divergence import chernoff_rate, kl, kl_inf  # noqa: F401
     from bandit_pp.theory.sweeps import sweep  # noqa: F401
     from bandit_pp.theory.tails import error_probability, lock_on_tail_bound  # noqa: F401
@@ -34,10 +36,12 @@ _NAMES = {
     "optimum.value": ("bayes_optimal",),
     "problem": ("Bandit", "Budget", "Setting"),
     "simulation.lock_on": ("lock_on_times",),
+    "simulation.stopping": ("stopping_times",),
     "simulation.study": ("simulate",),
     "summaries": ("compare", "summarize"),
     "theory.allocation": ("allocate",),
     "theory.bound": ("lower_bound",),
+    "theory.complexity": ("sample_complexity",),
     "theory.divergence": ("chernoff_rate", "kl", "kl_inf"),
     "theory.sweeps": ("sweep",),
     "theory.tails": ("error_probability", "lock_on_tail_bound"),

@@ -12,6 +12,23 @@ def figure(value: float) -> str:
     return f"{value:.6g}"
 
 
+def two_digits(count: float) -> str:
+    """Write a rough count, as in 12,000."""
+    return f"{float(f'{count:.2g}'):,.0f}"
+
+
+def spell_mix(shares: "pd.Series") -> str:
+    """Write a mix as its one arm, or as in: 60% “a” with 40% “b”."""
+    played = shares[shares > 0].sort_values(ascending=False, kind="stable")
+    if len(played) == 1:
+        return f"“{played.index[0]}”"
+    parts = [
+        f"{100 * share:.2g}% “{name}”" if share < 0.995 else f"{share:.1%} “{name}”"
+        for name, share in played.items()
+    ]
+    return f"{', '.join(parts[:-1])} with {parts[-1]}"
+
+
 class Printable:
     """A result that prints as a headline above a table."""
 

@@ -8,6 +8,7 @@ from bandit_pp.policies.state import State, ask, commit, decide, tell
 
 # An arm was asked for; its outcome came; it was pulled unasked; it was pulled outside the budget.
 ASKED, TOLD, UNASKED, OUTSIDE = range(4)
+PENDING = 4  # It was asked for under an earlier setting. This is never stored.
 
 
 @kernel
@@ -27,10 +28,11 @@ def record(state: State, kind: int, arm: int, observation: float) -> None:
     """Take in an observation."""
     if kind == UNASKED:
         commit(state, arm)
-    elif kind == OUTSIDE:
+    elif kind >= OUTSIDE:
         state.arms[arm].asked += 1
         state.round += 1
-    tell(state, arm, observation)
+    if kind != PENDING:
+        tell(state, arm, observation)
 
 
 @kernel

@@ -18,6 +18,7 @@ from bandit_pp.execution.files import local_path, replacing
 
 _COLUMNS = {"kind": "q", "arm": "q", "value": "d", "count": "q"}
 _RECORDS = ("setting", "policy", "seed", "run")
+UPDATED_FORMAT = 2  # An agent that was updated also has a "stage". Any other file is of version 1.
 
 
 class History:
@@ -36,13 +37,22 @@ class History:
         for column, values in zip(self._columns, columns, strict=True):
             column.frombytes(values.astype(column.typecode).tobytes())
 
-    def arrays(self) -> list[NDArray[Any]]:
-        """A copy of each column."""
-        return [np.array(column) for column in self._columns]
+    def arrays(self, start: int = 0) -> list[NDArray[Any]]:
+        """A copy of each column, from some event on."""
+        return [np.array(column[start:] if start else column) for column in self._columns]
+
+    def cut(self, length: int) -> None:
+        """Forget all but the first events."""
+        for column in self._columns:
+            del column[length:]
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
 
 
 def _checksum(columns: list[NDArray[Any]], attrs: Mapping[str, Any]) -> str:
-    digest = hashlib.sha256(json.dumps([str(attrs[name]) for name in _RECORDS]).encode())
+    names = _RECORDS + ("stage",) * ("stage" in attrs)
+    digest = hashlib.sha256(json.dumps([str(attrs[name]) for name in names]).encode())
     for column in columns:
         digest.update(column.astype(column.dtype.newbyteorder("<")).tobytes())
     return digest.hexdigest()
@@ -51,6 +61,7 @@ def _checksum(columns: list[NDArray[Any]], attrs: Mapping[str, Any]) -> str:
 def write(path: str | os.PathLike[str], history: History, **records: Any) -> None:
     """Replace the file at ``path`` in one step."""
     columns, attrs = history.arrays(), provenance("agent", **records)
+    attrs["format_version"] = UPDATED_FORMAT if "stage" in attrs else FORMAT_VERSION
     attrs["checksum"] = _checksum(columns, attrs)
     events = xr.Dataset(
         {k: ("event", v) for k, v in zip(_COLUMNS, columns, strict=True)}, attrs=attrs
@@ -73,15 +84,15 @@ def read(path: str | os.PathLike[str]) -> tuple[History, dict[str, Any]]:
     try:
         events = xr.load_dataset(content, engine="h5netcdf", decode_cf=False, phony_dims="sort")
         version, kind = int(events.attrs["format_version"]), events.attrs["kind"]
-        if version <= FORMAT_VERSION and kind == "agent":
+        if version <= UPDATED_FORMAT and kind == "agent":
             columns = [events[name].values for name in _COLUMNS]
             whole = _checksum(columns, events.attrs) == events.attrs["checksum"]
     except Exception:  # HDF5 reports damage through many kinds of error.
         raise broken from None
-    if version > FORMAT_VERSION:
+    if version > UPDATED_FORMAT:
         raise InputError(
             f"{path} has format version {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade bandit_pp."
+            f"{UPDATED_FORMAT}. Upgrade bandit_pp."
         )
     if kind != "agent" or not whole:
         raise broken

@@ -1,11 +1,14 @@
-"""What each pull costs, and what arrives each round."""
+"""What each pull costs, and what there is to spend."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from bandit_pp import validation
+from bandit_pp.budgets.units import intended
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
 
@@ -14,7 +17,7 @@ Name = str | int
 
 
 class Budget:
-    """Resources that arrive every round and that each pull uses up.
+    """Resources that each pull uses up, and limits on the arms' shares.
 
     Parameters
     ----------
@@ -23,6 +26,11 @@ class Budget:
         each resource's name to its costs.
     per_round
         What arrives each round: a number, or a dictionary by resource.
+    total, rounds
+        In place of ``per_round``: a sum that is there from the start and is never exceeded, and the
+        rounds that it must last.
+    min_share, max_share
+        By arm name, the least and the most of the pulls that it may have. They need no costs.
     rule
         Under ``"strict"`` an arm may be pulled only if the balance covers it. Under ``"average"``
         only the long-run mean is limited, and the balance may go negative.
@@ -36,31 +44,90 @@ class Budget:
     """
 
     def __init__(
-        self, costs: Any, per_round: Any, *, rule: str = "strict", reserve: Any = 0
+        self,
+        costs: Any = None,
+        per_round: Any = None,
+        *,
+        total: Any = None,
+        rounds: int | None = None,
+        min_share: Any = None,
+        max_share: Any = None,
+        rule: str = "strict",
+        reserve: Any = 0,
     ) -> None:
         self.rule = validation.choice("rule", rule, ("strict", "average"))
-        costs = _plain(costs)
-        if isinstance(_plain(per_round), Mapping):
-            if not isinstance(costs, Mapping):
-                raise InputError(
-                    f"per_round names the resources {list(per_round.keys())}, but costs is "
-                    f"{costs!r}. Give costs as a dictionary with the same keys."
-                )
-        elif not (isinstance(costs, Mapping) and any(map(np.iterable, costs.values()))):
-            costs = {"cost": costs}
-        elif len(costs) > 1:
+        self.min_share, self.max_share = (
+            _shares("min_share", min_share),
+            _shares("max_share", max_share),
+        )
+        argument, amount = ("per_round", per_round) if total is None else ("total", total)
+        if (total is None) != (rounds is None) or not (per_round is None or total is None):
+            raise InputError("Give either per_round, or both total and rounds.")
+        if (costs is None) != (amount is None) or (costs is None and not self._limits):
             raise InputError(
-                f"costs names the resources {list(costs)}, but per_round is {per_round!r}. "
-                "Give per_round as a dictionary with the same keys."
+                "A budget needs costs, with per_round or with total and rounds. Give those, or "
+                "only min_share or max_share."
             )
-        if not 1 <= len(costs) <= MOST_RESOURCES or not all(isinstance(k, str) for k in costs):
-            raise InputError(f"The resources are {list(costs)}. Give 1 to {MOST_RESOURCES} names.")
-        self.resources: tuple[str, ...] = tuple(costs)
-        self.per_round = self._by_resource("per_round", per_round, None)
+        by_resource = {} if costs is None else _by_resource_name(costs, argument, amount)
+        if len(by_resource) + len(self._limits) > MOST_RESOURCES:
+            raise InputError(f"Give at most {MOST_RESOURCES} resources and share limits in all.")
+        self.resources: tuple[str, ...] = tuple(by_resource)
+        self.rounds = None if rounds is None else validation.count("rounds", rounds, 1, 10**10)
+        self._amounts = self._by_resource(argument, amount, None)
         self.reserve = self._by_resource("reserve", reserve, 0)
+        if self.rounds and (self.rule == "average" or self.reserve.any()):
+            raise InputError(
+                "A total is there from the start and is never exceeded. Leave out rule and reserve."
+            )
         self._costs = {
-            name: _amounts(self._label("costs", name), row) for name, row in costs.items()
+            name: _amounts(self._label("costs", name), row) for name, row in by_resource.items()
         }
+
+    @property
+    def total(self) -> Floats | None:
+        """The sum of each resource, if one was given."""
+        return self._amounts if self.rounds else None
+
+    @property
+    def per_round(self) -> Floats:
+        """What arrives each round, or a total's part for each."""
+        return self._amounts / self.rounds if self.rounds else self._amounts
+
+    @property
+    def rates(self) -> list[Fraction]:
+        """The same, exactly."""
+        return [intended(each) / (self.rounds or 1) for each in self._amounts.tolist()]
+
+    @property
+    def _limits(self) -> list[tuple[str, str, float]]:
+        """Those that can bind, each as its kind, its arm and its share."""
+        floors = [("min_share", arm, share) for arm, share in self.min_share.items() if share > 0]
+        return floors + [
+            ("max_share", arm, share) for arm, share in self.max_share.items() if share < 1
+        ]
+
+    def limits_of(self, arms: Sequence[Name]) -> dict[str, tuple[Floats, Fraction]]:
+        """Each share limit as a resource: every arm's cost, and the rate."""
+        names, found = np.array(list(map(str, arms)), object), {}
+        for kind, shares in (("min_share", self.min_share), ("max_share", self.max_share)):
+            if strange := shares.keys() - set(names):
+                raise InputError(
+                    f"{kind} names {min(strange)!r}, but the arms are {list(arms[:20])}. Use those."
+                )
+        for kind, arm, share in self._limits:
+            own, exact = 1.0 * (names == arm), intended(share)
+            found[f"{kind}[{arm}]"] = (own, exact) if kind == "max_share" else (1 - own, 1 - exact)
+        return found
+
+    def carried_on(self, balances: Mapping[str, float], rounds: int | None) -> "Budget":
+        """The budget that opens with these balances, and under a total has so many rounds left."""
+        other = copy.copy(self)
+        opening = self._amounts if self.rounds else self.reserve
+        carried = np.array(list(map(balances.get, self.resources, opening.tolist())))
+        vars(other).update(
+            {"_amounts": carried, "rounds": rounds} if self.rounds else {"reserve": carried}
+        )
+        return other
 
     def _label(self, argument: str, resource: str) -> str:
         return argument if self.resources == ("cost",) else f"{argument}[{resource!r}]"
@@ -108,21 +175,59 @@ class Budget:
                     "Give one cost for each arm, in their order."
                 )
             columns.append(row)
-        return np.array(columns).T.copy()
+        return np.reshape(columns, (len(columns), len(arms))).T.copy()
 
     def describe(self, arms: Sequence[Name]) -> dict[str, Any]:
         """The budget as plain data, which its constructor takes back."""
-        values = {
-            "costs": self.costs_of(arms).T,
-            "per_round": self.per_round,
-            "reserve": self.reserve,
-        }
+        values = {"costs": self.costs_of(arms).T}
+        values |= (
+            {"total": self._amounts}
+            if self.rounds
+            else {"per_round": self._amounts, "reserve": self.reserve}
+        )
         named = {k: dict(zip(self.resources, v.tolist(), strict=True)) for k, v in values.items()}
-        return named | {"rule": self.rule}
+        others = {"rounds": self.rounds, "min_share": self.min_share, "max_share": self.max_share}
+        return {k: v for k, v in (named | others).items() if v} | {"rule": self.rule}
 
     def __repr__(self) -> str:
-        rates = (f"{k}: {v:g} a round" for k, v in zip(self.resources, self.per_round, strict=True))
-        return f"Budget({', '.join(rates)}, {self.rule} rule)"
+        amounts, each = (
+            zip(self.resources, self._amounts, strict=True),
+            "in all" if self.rounds else "a round",
+        )
+        parts = [f"{name}: {amount:g} {each}" for name, amount in amounts]
+        parts += [f"{self.rounds:,} rounds" if self.rounds else f"{self.rule} rule"] * bool(parts)
+        parts += [f"{kind}[{arm}]: {share:g}" for kind, arm, share in self._limits]
+        return f"Budget({', '.join(parts)})"
+
+
+def _by_resource_name(costs: Any, argument: str, amount: Any) -> Mapping[str, Any]:
+    """Each resource's costs. ``amount`` is the rate or the total, which may name the resources."""
+    costs = _plain(costs)
+    if isinstance(_plain(amount), Mapping):
+        if not isinstance(costs, Mapping):
+            raise InputError(
+                f"{argument} names the resources {list(amount.keys())}, but costs is "
+                f"{costs!r}. Give costs as a dictionary with the same keys."
+            )
+    elif not (isinstance(costs, Mapping) and any(map(np.iterable, costs.values()))):
+        costs = {"cost": costs}
+    elif len(costs) > 1:
+        raise InputError(
+            f"costs names the resources {list(costs)}, but {argument} is {amount!r}. "
+            f"Give {argument} as a dictionary with the same keys."
+        )
+    if not 1 <= len(costs) <= MOST_RESOURCES or not all(isinstance(k, str) for k in costs):
+        raise InputError(f"The resources are {list(costs)}. Give 1 to {MOST_RESOURCES} names.")
+    return costs
+
+
+def _shares(argument: str, given: Any) -> dict[str, float]:
+    shares = _plain({} if given is None else given)
+    if not isinstance(shares, Mapping):
+        raise InputError(
+            f"{argument} is {given!r}. Give shares by arm name, as in {{'control': 0.1}}."
+        )
+    return {str(k): validation.number(f"{argument}[{k!r}]", v, 0, 1) for k, v in shares.items()}
 
 
 def _plain(value: Any) -> Any:

@@ -35,9 +35,10 @@ class Shortfall:
     reserve: tuple[int, ...] | None
 
 
-def plan_funding(units: Units, usable: Ints) -> Funding | Shortfall:
-    """Find how to pay for each usable arm."""
-    net = units.net[usable]
+def plan_funding(units: Units, usable: Ints, soft: int) -> Funding | Shortfall:
+    """Find how to pay for each usable arm. The first ``soft`` resources may be overdrawn."""
+    hard = np.arange(units.net.shape[1]) >= soft
+    net = units.net[usable] * hard
     growing, savers = np.zeros(net.shape[1], bool), []
     while True:
         free = np.asarray((net[:, ~growing] <= 0).all(axis=1))
@@ -51,18 +52,19 @@ def plan_funding(units: Units, usable: Ints) -> Funding | Shortfall:
     if free.all():
         return Funding(rows, usable[:0], net[:0])
     culprit = int(usable[np.flatnonzero(~free)[0]])
-    counts = _tour_counts(net, units.scaled[usable])
+    counts = _tour_counts(net, units.scaled[usable] * hard)
     if counts is None:
         return Shortfall(culprit, None)
     exact = net.astype(object)
-    tour = _order(exact, units.size, counts, (0,) * len(growing), strict=False)
+    tour = order_pulls(exact, units.size, counts, (0,) * len(growing), strict=False)
     assert tour is not None
-    enough = _needs(exact[tour])[0]
-    if (enough > np.array(units.reserve, object)).any():
-        tour = _order(exact, units.size, counts, units.reserve, strict=True)
+    enough = least_balances(exact[tour])[0]
+    reserve = np.array(units.reserve, object) * hard
+    if (enough > reserve).any():
+        tour = order_pulls(exact, units.size, counts, tuple(reserve), strict=True)
         if tour is None:
             return Shortfall(culprit, tuple(enough))
-    return Funding(rows, usable[tour], _needs(exact[tour]).astype(np.int64))
+    return Funding(rows, usable[tour], least_balances(exact[tour]).astype(np.int64))
 
 
 def _tour_counts(net: Ints, scaled: NDArray[np.float64]) -> Ints | None:
@@ -85,7 +87,7 @@ def _tour_counts(net: Ints, scaled: NDArray[np.float64]) -> Ints | None:
     return counts if (counts.astype(object) @ net.astype(object) <= 0).all() else None
 
 
-def _order(
+def order_pulls(
     net: NDArray[np.object_],
     size: NDArray[np.float64],
     counts: Ints,
@@ -117,7 +119,7 @@ def _order(
     return None
 
 
-def _needs(steps: NDArray[np.object_]) -> NDArray[np.object_]:
+def least_balances(steps: NDArray[np.object_]) -> NDArray[np.object_]:
     """The least balance from which each position of a cycle can go on for ever."""
     needs = np.zeros(steps.shape, object)
     for position in [*range(len(steps))][::-1] * 2:

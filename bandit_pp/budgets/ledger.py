@@ -2,7 +2,8 @@
 
 :func:`payable` says whether the rule allows an arm, :func:`fund` finds an arm that saves up for one
 that it does not, and :func:`charge` settles a pull. The strict rule allows what the balance covers.
-The average rule allows every arm, and so does a ledger without resources.
+The average rule allows every arm, and so does a ledger without resources. A total is kept as if it
+arrived evenly, with a debt allowed as long as a cheap cycle of pulls could still repay it.
 
 Accounts are exact, in whole units. A balance is ``carry * CARRY + balance`` units, so that it
 cannot overflow at any horizon.
@@ -20,7 +21,12 @@ LARGEST_COST = 2**50  # In units. Whenever the carry is in use, the balance alon
 class Ledger(Struct):
     """A budget's balance. Arrays run over resources unless they say otherwise."""
 
-    strict: int
+    strict: int  # 1 if some pulls may be refused.
+    paid: int  # The resources before the share limits.
+    soft: int  # Those, if the rule is the average one; otherwise 0.
+    rounds: int  # That a total must last; otherwise 0.
+    played: int  # Of those.
+    floor: Ints  # The least balance that this round's pull may leave.
     net: IntMatrix  # (arm, resource): cost less the rate.
     reserve: IntMatrix  # The opening balance, and the opening carry.
     balance: Ints
@@ -28,6 +34,7 @@ class Ledger(Struct):
     lowest: Vector
     savers: IntMatrix  # Rows of (resource, arm that builds it up). A saver needs later rows only.
     tour: Ints  # Where savers cannot pay for every arm: a self-financing cycle that does.
+    # Under a total, it is the cycle that could finish the rounds, and moves on in each.
     needs: IntMatrix  # (position, resource): the least balance from which the tour can go on.
     position: int
 
@@ -38,6 +45,17 @@ def holding(ledger: Ledger, resource: int) -> float:
     return ledger.carry[resource] * float(CARRY) + ledger.balance[resource]
 
 
+@internal
+def _raise_floor(ledger: Ledger) -> None:
+    """Under a total, keep back what the cycle would need after this round."""
+    arm, after = ledger.tour[ledger.position], (ledger.position + 1) % len(ledger.tour)
+    for resource in range(len(ledger.floor)):
+        if resource >= ledger.paid:
+            ledger.floor[resource] = ledger.needs[after, resource]
+        else:
+            ledger.floor[resource] -= ledger.net[arm, resource]
+
+
 @inline
 def reopen(ledger: Ledger) -> None:
     """Go back to the reserve."""
@@ -45,7 +63,10 @@ def reopen(ledger: Ledger) -> None:
         ledger.balance[resource] = ledger.reserve[0, resource]
         ledger.carry[resource] = ledger.reserve[1, resource]
         ledger.lowest[resource] = np.inf
-    ledger.position = 0
+        ledger.floor[resource] = ledger.needs[0, resource] if ledger.rounds else 0
+    ledger.position = ledger.played = 0
+    if ledger.rounds:
+        _raise_floor(ledger)
 
 
 @inline
@@ -63,14 +84,23 @@ def charge(ledger: Ledger, arm: int) -> None:
         ledger.balance[resource] = balance
         if held < ledger.lowest[resource]:
             ledger.lowest[resource] = held
+    if ledger.rounds:
+        ledger.played, ledger.position = ledger.played + 1, (ledger.position + 1) % len(ledger.tour)
+        _raise_floor(ledger)
+
+
+@inline
+def lack(ledger: Ledger, arm: int, resource: int) -> int:
+    """By how much a resource falls short of covering ``arm``; at most 0 if it does not."""
+    return ledger.net[arm, resource] - ledger.balance[resource] + ledger.floor[resource]
 
 
 @inline
 def covers(ledger: Ledger, arm: int) -> bool:
     """Whether the balance and this round's resources cover ``arm``."""
     enough = True
-    for resource in range(len(ledger.balance)):
-        enough &= ledger.net[arm, resource] <= ledger.balance[resource]
+    for resource in range(ledger.soft, len(ledger.balance)):
+        enough &= lack(ledger, arm, resource) <= 0
     return enough
 
 
@@ -80,7 +110,7 @@ def _tour_position(ledger: Ledger, arm: int) -> int:
     for step in range(len(ledger.tour)):
         position = (ledger.position + step) % len(ledger.tour)
         enough = True
-        for resource in range(len(ledger.balance)):
+        for resource in range(ledger.soft, len(ledger.balance)):
             spent = ledger.net[arm, resource] if arm >= 0 else 0
             enough &= ledger.balance[resource] - spent >= ledger.needs[position, resource]
         if enough:
@@ -93,7 +123,8 @@ def payable(ledger: Ledger, arm: int) -> bool:
     """Whether the budget rule allows ``arm`` now, and pulling it leads to no dead end."""
     if not ledger.strict:
         return True
-    return covers(ledger, arm) and (len(ledger.tour) == 0 or _tour_position(ledger, arm) >= 0)
+    free = len(ledger.tour) == 0 or ledger.rounds > 0
+    return covers(ledger, arm) and (free or _tour_position(ledger, arm) >= 0)
 
 
 @kernel
@@ -101,12 +132,14 @@ def fund(ledger: Ledger, arm: int) -> int:
     """Return ``arm`` if it is payable, and otherwise an arm that saves up for it."""
     if payable(ledger, arm):
         return arm
+    if ledger.rounds:
+        return ledger.tour[ledger.position]
     if len(ledger.tour):
         position = _tour_position(ledger, -1)
         ledger.position = position + 1
         return ledger.tour[position]
     for row in range(len(ledger.savers)):
         resource = ledger.savers[row, 0]
-        if ledger.net[arm, resource] > ledger.balance[resource]:
+        if lack(ledger, arm, resource) > 0:
             arm = ledger.savers[row, 1]
     return arm

@@ -9,20 +9,21 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bandit_pp.budgets.ledger import Ledger, fund, holding, payable
+from bandit_pp.budgets.ledger import Ledger, fund, holding, lack, payable
 from bandit_pp.budgets.simplex import Simplex, find_feasible, new_simplex, plays, share, solve
 from bandit_pp.budgets.units import Units
 from bandit_pp.compiled import random
-from bandit_pp.compiled.arrays import fill
+from bandit_pp.compiled.arrays import copy, fill
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.random import Stream
-from bandit_pp.compiled.structs import Ints, Struct, Vector, zeros
+from bandit_pp.compiled.structs import Ints, Struct, Vector, vectors, zeros
 from bandit_pp.learners.belief import Belief
 
 Choice = tuple[int, bool]  # An arm, and whether it only saves up for another.
 
 # With several resources, a mix that spent everything would often find none of its arms payable.
 _WORKING_BALANCE = 2.0
+_OFF_PACE = 3.0, 0.002  # Dear pulls, and a part of the rounds left, by which a total may stray.
 
 
 class Mix(Struct):
@@ -33,11 +34,53 @@ class Mix(Struct):
     usable: Ints  # The arms that some feasible mix can play.
     arms: list[Belief]  # Read only for how often, and when, each was last pulled.
     scale: Vector  # Turns each resource's units into the program's net costs.
-    working_balance: float  # What it tries to keep in hand, on that scale.
+    working_balance: Vector  # What it tries to keep in hand, on that scale.
     set_aside: Vector  # Balance that it does not spend yet, on that scale.
     earmark: int  # The arm that it is saving for, or -1.
 
+    # Under a total, the program's rates are what is left over the rounds that are left.
+    extra: Vector  # By how much they are above the even ones, on that scale,
+    least_extra: Vector  # and the least at which some mix is affordable.
+    sizes: Vector  # The inverse of ``scale``.
+    kept_scores: Vector
+    plans: int  # Grows whenever they change, and the basis with them.
+
     restart: Callable[[Stream], None]
+    pace: Callable[[], None]
+
+
+@inline
+def _spendable(mix: Mix, resource: int) -> float:
+    ledger = mix.ledger
+    held = holding(ledger, resource) * mix.scale[resource]
+    held -= mix.extra[resource] * (ledger.rounds - ledger.played)
+    return held - mix.working_balance[resource] - mix.set_aside[resource]
+
+
+@internal
+def _set_extra(mix: Mix, resource: int, extra: float) -> None:
+    mix.extra[resource], mix.set_aside[resource], size = extra, 0.0, mix.sizes[resource]
+    for arm in range(mix.simplex.arms):
+        mix.simplex.columns[arm, resource] = mix.ledger.net[arm, resource] / size - extra
+
+
+@internal
+def _pace(mix: Mix) -> None:
+    """Once spending has strayed from the plan, spread what is left over the rounds left."""
+    ledger, lp, strayed = mix.ledger, mix.simplex, False
+    left = ledger.rounds - ledger.played
+    for resource in range(ledger.paid):
+        ahead = _spendable(mix, resource) + mix.set_aside[resource]
+        strayed |= abs(ahead) > _OFF_PACE[0] + _OFF_PACE[1] * left
+    if strayed:
+        for resource in range(ledger.paid):
+            even = holding(ledger, resource) * mix.scale[resource] / left
+            _set_extra(mix, resource, max(even, mix.least_extra[resource]) + 1e-9)
+        copy(lp.scores, mix.kept_scores)
+        find_feasible(lp)
+        copy(mix.kept_scores, lp.scores)
+        solve(lp)
+        mix.plans += 1
 
 
 @internal
@@ -46,6 +89,9 @@ def _restart(mix: Mix, stream: Stream) -> None:
     lp = mix.simplex
     mix.earmark = -1
     fill(mix.set_aside, 0.0)
+    for resource in range(mix.ledger.paid if mix.plans else 0):
+        _set_extra(mix, resource, 0.0)
+    mix.plans = 0
     for arm in range(lp.arms):
         other = random.below(stream, arm + 1)
         lp.rank[arm] = lp.rank[other]
@@ -65,22 +111,29 @@ def _restart(mix: Mix, stream: Stream) -> None:
 def new_mix(ledger: Ledger, units: Units, usable: Ints, arms: Sequence[Belief]) -> Mix:
     """Set up the spending of a ledger's balance."""
     resources = len(units.size)
-    return Mix(
+    working = np.full(resources, _WORKING_BALANCE * (resources > 1))
+    working[: ledger.soft] = 0.0
+    mix = Mix(
         ledger=ledger,
         simplex=new_simplex(units.scaled),
         usable=usable,
         arms=arms,
         scale=1 / units.size,
-        working_balance=_WORKING_BALANCE * (ledger.strict and resources > 1),
-        set_aside=zeros(resources),
+        working_balance=working,
         restart=_restart,
+        **vectors(resources, "set_aside", "extra"),
     )
-
-
-@inline
-def _spendable(mix: Mix, resource: int) -> float:
-    held = holding(mix.ledger, resource) * mix.scale[resource]
-    return held - mix.working_balance - mix.set_aside[resource]
+    if ledger.rounds:
+        mix.working_balance += ledger.needs.max(axis=0) / units.size
+        mix.working_balance[: ledger.paid] = 0.0
+        least = units.scaled[ledger.tour].mean(axis=0)
+        mix.set(
+            sizes=units.size,
+            least_extra=least,
+            kept_scores=zeros(len(mix.simplex.scores)),
+            pace=_pace,
+        )
+    return mix
 
 
 @internal
@@ -148,12 +201,12 @@ def pursue(mix: Mix, target: int, now: int) -> int:
         if not plays(lp, row) or not payable(ledger, arm):
             continue
         wait = 0.0
-        for resource in range(len(ledger.balance)):
-            lack = ledger.net[target, resource] - ledger.balance[resource]
+        for resource in range(ledger.soft, len(ledger.balance)):
+            short = lack(ledger, target, resource)
             saving = -ledger.net[arm, resource]
-            if lack > 0 and saving > 0:
-                wait = max(wait, lack / saving)
-            elif lack > saving:
+            if short > 0 and saving > 0:
+                wait = max(wait, short / saving)
+            elif short > saving:
                 wait = np.inf
         if 0.0 < wait < shortest:
             best, shortest = arm, wait
@@ -177,7 +230,7 @@ def follow(mix: Mix, now: int) -> Choice:
     pulled: a less dear arm would always take the balance first.
     """
     lp, arms = mix.simplex, mix.arms
-    if mix.ledger.strict:
+    if mix.ledger.strict and not mix.ledger.rounds:
         for row in range(len(lp.basis)):
             arm = lp.basis[row]
             if is_neglected(mix, row, now):

@@ -2,13 +2,13 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bandit_pp.budgets.ledger import LARGEST_COST
 from bandit_pp.compiled.structs import Floats
 
 
@@ -30,7 +30,12 @@ class Units:
 
     net: NDArray[np.int64]  # (arm, resource): cost less the rate.
     reserve: tuple[int, ...]
-    per_one: Floats  # Units in one of the user's.
+    scales: tuple[Fraction, ...]  # Units in one of the user's.
+
+    @functools.cached_property
+    def per_one(self) -> Floats:
+        """The scales as floats."""
+        return np.array(self.scales, float)
 
     @functools.cached_property
     def size(self) -> Floats:
@@ -43,20 +48,25 @@ class Units:
         return self.net / self.size
 
 
-def in_units(costs: Floats, per_round: Floats, reserve: Floats) -> Units:
-    """Find the units. Past fifteen digits, costs round up, so nothing is ever overdrawn."""
+def in_units(
+    costs: Floats, rates: Sequence[Fraction], reserve: Sequence[float], most: int
+) -> Units:
+    """Find units in which no net cost is above ``most``.
+
+    Past that many digits costs round up, so nothing is ever overdrawn.
+    """
     net, reserves, scales = np.zeros(costs.shape, np.int64), [], []
     for resource, column in enumerate(costs.T):
-        rate, opening = intended(per_round[resource]), intended(reserve[resource])
+        rate, opening = rates[resource], intended(reserve[resource])
         exact = [intended(cost) - rate for cost in column.tolist()]
         largest = max(map(abs, exact)) or Fraction(1)
         scale: Fraction | int = 1
         for denominator in {opening.denominator, *(each.denominator for each in exact)}:
             scale = math.lcm(int(scale), denominator)
-            if scale * largest > LARGEST_COST:
-                scale = Fraction(10) ** math.floor(math.log10(LARGEST_COST / largest))
+            if scale * largest > most:
+                scale = Fraction(10) ** math.floor(math.log10(most / largest))
                 break
         net[:, resource] = [math.ceil(each * scale) for each in exact]
         reserves.append(min(math.floor(opening * scale), 2**120))
-        scales.append(float(scale))
-    return Units(net, tuple(reserves), np.array(scales))
+        scales.append(Fraction(scale))
+    return Units(net, tuple(reserves), tuple(scales))

@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from bandit_pp.budgets.terms import Terms
 from bandit_pp.checks import reading
 from bandit_pp.checks.growth import LINEAR, TOO_LITTLE, growth_of
 from bandit_pp.checks.verdict import (
@@ -17,7 +18,7 @@ from bandit_pp.checks.verdict import (
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError
 from bandit_pp.families.members import EPSILON
-from bandit_pp.problem import Bandit
+from bandit_pp.problem import Bandit, Budget
 
 
 def _balances(pulls: Floats, bandit: Bandit) -> tuple[Floats, Floats]:
@@ -25,7 +26,8 @@ def _balances(pulls: Floats, bandit: Bandit) -> tuple[Floats, Floats]:
     units = bandit.setting.units
     net, reserve = units.net.astype(float), np.array(units.reserve, float)
     error = 4 * EPSILON * (reserve + pulls @ abs(net))
-    return (reserve - pulls @ net) / units.per_one, error / units.per_one
+    error = error / units.per_one + 1e-13 * bandit.setting.per_round * (bandit.setting.rounds or 0)
+    return bandit.setting.balances(reserve - pulls @ net, pulls.sum(axis=-1)), error
 
 
 def _no_budget(check: str) -> Verdict:
@@ -40,18 +42,16 @@ def _compare_budgets(runs: xr.Dataset, bandit: Bandit) -> tuple[bool, bool]:
         return False, False
     if not problem:
         return True, True
-    costs, rate, reserve = (
-        np.array(list(problem["budget"][k].values())) for k in ("costs", "per_round", "reserve")
-    )
-    assert setting.budget is not None
-    looser = np.vstack(
-        [costs.T - rate - (setting.costs - setting.per_round), setting.budget.reserve - reserve]
-    )
+    played = Terms(setting.names, Budget(**problem["budget"]))
+    if played.rounds != setting.rounds:
+        return False, False
+    net = played.costs - played.per_round - (setting.costs - setting.per_round)
+    looser = np.vstack([net, setting.reserve - played.reserve])
     return not looser.any(), bool((looser >= 0).all())
 
 
 def budget_never_exceeded(runs: xr.Dataset, bandit: Bandit) -> Verdict:
-    """Check the strict rule: no balance is negative in any round of any run. Exact.
+    """Check the strict rule, a total and share limits: no balance is ever negative. Exact.
 
     ``lowest_balance`` covers every round. The balance is also recomputed at the checkpoints from
     ``pulls`` and this problem's costs, so runs made under a looser budget, or none, can fail.

@@ -85,7 +85,7 @@ def regret_decomposition(
 
 
 def _on_average(bandit: Bandit) -> bool:
-    return bandit.budget is not None and not bandit.setting.strict
+    return bandit.budget is not None and bandit.budget.rule == "average"
 
 
 def losses(runs: xr.Dataset, bandit: Bandit) -> dict[str, Floats]:

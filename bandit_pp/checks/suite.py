@@ -95,7 +95,7 @@ def run_all(
             verdicts.append(Verdict(condition.__name__, tuple(findings)))
     if isinstance(study, xr.Dataset):
         if problem.budget:
-            strict = problem.setting.strict
+            strict = problem.budget.rule == "strict"
             add(
                 budget.budget_never_exceeded if strict else budget.budget_kept_on_average,
                 study,

@@ -27,6 +27,7 @@ try:
 except ModuleNotFoundError:
     raise InputError("store= needs the zarr package. Install bandit_pp's 'zarr' extra.") from None
 
+_OPTIONAL = {"batch", "delay"}  # Attributes that are left out at their defaults.
 _MARKS = "progress/finished"  # In a subgroup, which xarray leaves out of the dataset.
 
 
@@ -74,7 +75,7 @@ class Store:
                 "inside one that you can write to."
             ) from None
         found = stored_attributes(self.path)
-        for name, value in plan.attrs.items():
+        for name, value in (dict.fromkeys(found.keys() & _OPTIONAL) | dict(plan.attrs)).items():
             if name != "versions" and not _agrees(found.get(name), value):
                 what = f"a study with another {name!r}" if "kind" in found else "something else"
                 raise InputError(

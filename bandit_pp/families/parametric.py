@@ -129,9 +129,10 @@ class Parametric(Family):
             needs,
             {
                 name: getattr(candidates, name)
-                for name in ("upper", "divergence", "draw", "quantile")
+                for name in ("upper", "divergence", "evidence", "draw", "quantile")
             },
             sign=self.sign,
+            first_pulls=len(members) > 1 or "evidence" not in needs,
             reset=candidates.reset,
             learn=candidates.learn,
             laws=self.densities(members),

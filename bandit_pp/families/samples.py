@@ -1,7 +1,8 @@
 """The observations of one arm."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -39,3 +40,16 @@ class Sample:
 
         places, values = pd.factorize(self.values)
         return values, np.bincount(places, self.counts).astype(float)
+
+
+def columns_of(samples: Iterable[Sample], positions: Mapping[str, int]) -> list[Any]:
+    """Some samples end to end: each observation's arm, its value, and its number of pulls."""
+    parts = [
+        (
+            np.full(len(each.values), positions[each.name]),
+            each.values.astype(float),
+            np.ones(len(each.values), int) if each.counts is None else each.counts.astype(int),
+        )
+        for each in samples
+    ]
+    return list(map(np.concatenate, zip(*parts, strict=True)))

@@ -11,12 +11,16 @@ import xarray as xr
 from scipy.special import ndtri
 
 from bandit_pp import validation
+from bandit_pp.budgets.vertices import equal_shares
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable, figure
 from bandit_pp.families.results import CHAINS
+from bandit_pp.families.samples import columns_of
 from bandit_pp.inference.posteriors import FittedArm
 from bandit_pp.inference.tree import pointwise_groups
 from bandit_pp.problem import Bandit
+from bandit_pp.stopping.decision import Decision, checked, decide, teach
+from bandit_pp.stopping.rule import new_rule
 from bandit_pp.theory.allocation import best_mix, solve_programs
 
 _RESOLVED = 8  # A quantile needs this many draws beyond it.
@@ -114,6 +118,39 @@ class Fit(Printable):
             "M": self._interval(self._draws("constant")),
         }
         return pd.DataFrame.from_dict(rows, orient="index", columns=["median", "low", "high"])
+
+    def decide(self, error: float = 0.05, tolerance: float = 0) -> Decision:
+        """Say whether the log settles the best mix, and otherwise about how many more pulls would.
+
+        This is the rule of :meth:`Agent.decide`, so it holds however often the log is looked at as
+        it grows. It reads the rewards themselves, and not the posterior.
+
+        >>> import pandas as pd
+        >>> log = pd.DataFrame({"arm": ["a", "b"], "successes": [30, 60], "count": [100, 100]})
+        >>> bp.fit(log, bp.families.Bernoulli()).decide().settled
+        True
+        """
+        (error, tolerance), setting = checked(error, tolerance), self.bandit.setting
+        rule, positions = new_rule(setting), {name: i for i, name in enumerate(self.arms)}
+        teach(rule, setting, *columns_of((arm.sample for arm in self.arms.values()), positions))
+        return decide(rule, setting, error, tolerance)
+
+    def gain_over_equal_split(self) -> tuple[float, float, float]:
+        """By how much the recommended mix beats an equal split per pull, and an interval.
+
+        The split is that of ``EqualSplit``. The mix was chosen for looking best, so the lower
+        end is widened to hold for every vertex at once, as it would be for a normal posterior.
+        """
+        setting = self.bandit.setting
+        contrast = self.recommended_shares.values - equal_shares(
+            setting.units.scaled, setting.usable
+        )
+        gains = setting.sign * np.stack([arm.means for arm in self._alone.values()], axis=1)
+        gain, drawn = float(setting.sign * self._estimates @ contrast), gains @ contrast
+        middle, low, high = self._interval(drawn)
+        tail = (1 - self.prob) / 2
+        widened = ndtri(tail / max(len(setting.vertices[0]), 1)) / ndtri(tail)
+        return gain, float(min(gain, middle - widened * (middle - low))), float(max(gain, high))
 
     def to_arviz(self, draws: int = 1000, *, pointwise: bool = True) -> Any:
         """Return the fit as the installed ArviZ takes it: ``InferenceData``, or a ``DataTree``.

@@ -37,6 +37,9 @@ class Belief(Struct):
     table: Vector  # More constants.
     prior: Vector  # The parameters of a conjugate prior.
     memory: Vector  # Zero at the start of a run.
+    exact: int  # 1 while ``evidence`` may reuse nothing from fewer observations.
+    stands_apart: int  # 1 if its martingale is one only for a policy that is blind to its scale.
+    free: int  # The parameters in its marginal likelihood, if ``evidence`` rests on one.
 
     reset: Callable[[], None]
     learn: Callable[[float], None]
@@ -45,6 +48,9 @@ class Belief(Struct):
     divergence: Callable[[float], float]  # The log-likelihood given up to reach this mean.
     draw: Callable[[Stream], float]  # A mean from the posterior.
     quantile: Callable[[float], float]  # The mean that has this much of the posterior below it.
+
+    # The log of a test martingale at the truth, or less, if the true mean is at least this one.
+    evidence: Callable[[float], float]
 
 
 def make_belief(

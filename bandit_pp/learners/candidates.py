@@ -39,6 +39,7 @@ def reset(belief: Candidates) -> None:
     fill(belief.log_likelihoods, 0.0)
     belief.best = belief.cumulative = belief.skipped = 0
     belief.ties = len(belief.means)
+    belief.estimate = belief.means[0] if belief.ties == 1 else belief.estimate
     belief.tolerance = 0.0
 
 
@@ -128,6 +129,25 @@ def divergence(belief: Candidates, mean: float) -> float:
         if belief.means[member] > bar:
             least = min(least, -belief.log_likelihoods[member])
     return least
+
+
+@inline
+def log_marginal(belief: Candidates) -> float:
+    """The log of the candidates' mean likelihood, over the largest."""
+    total = 0.0
+    for value in belief.log_likelihoods:
+        total += np.exp(value) if value > -30.0 else 0.0
+    return np.log(total / len(belief.means))
+
+
+@internal
+def evidence(belief: Candidates, mean: float) -> float:
+    """The mean likelihood over the best one of a candidate whose mean is at least ``mean``."""
+    least, bar = np.inf, mean - ROUNDING * abs(mean)
+    for member in range(len(belief.means)):
+        if belief.means[member] >= bar:
+            least = min(least, -belief.log_likelihoods[member])
+    return least + log_marginal(belief)
 
 
 @inline

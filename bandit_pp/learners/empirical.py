@@ -20,10 +20,12 @@ from bandit_pp.compiled.arrays import fill, position
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.structs import Floats, Matrix, Vector, zeros
 from bandit_pp.learners.belief import Belief, make_belief
+from bandit_pp.learners.effects import EFFECTS, FLOOR, add_term, around
 from bandit_pp.learners.exponential import excess
 from bandit_pp.learners.gauss import gauss_rule
 
 _BINS = 48
+_STAKES = -np.expm1(-EFFECTS)
 _SERIES = 0.03  # Up to this tilt of the weights, three terms give a bound to about 1 in 100,000.
 
 # A bin's row: the place of its points, its first value, its range, and sums of powers from 0 to 3.
@@ -75,6 +77,28 @@ def _divergence(belief: Empirical, mean: float) -> float:
     if mean >= values[len(values) - 1]:
         return np.inf
     return dual(values, counts, belief.mean, mean - belief.mean, 0.0)[0]
+
+
+@internal
+def _evidence(belief: Empirical, mean: float) -> float:
+    """Bet a fixed part of the wealth, in each round, on rewards far below the top."""
+    values, counts = belief.table[belief.first :], belief.memory[belief.first :]
+    room, top, total = values[len(values) - 1] - mean, FLOOR, 1.0
+    if not mean > belief.mean:
+        return FLOOR
+    if room <= 0.0:
+        return np.inf
+    gap = mean - belief.mean
+    guess = min(gap / (belief.squares / belief.pulls + gap * gap), 0.5 / room)
+    best = dual(values, counts, belief.mean, gap, guess)[1]
+    first, stop = around(-np.log1p(-min(best * room, 1.0)), 5)
+    for index in range(first, stop):
+        log_ratio, stake = 0.0, _STAKES[index] / room
+        for i in range(len(values)):
+            log_ratio += counts[i] * np.log1p(stake * (mean - values[i])) if counts[i] else 0.0
+        log_ratio -= 0.01 * abs(log_ratio) if len(belief.bins) else 0.0  # The error of the bins.
+        top, total = add_term(top, total, index, log_ratio)
+    return top + np.log(total)
 
 
 @internal
@@ -181,7 +205,13 @@ def _quantile(belief: Empirical, chance: float) -> float:
     return mean
 
 
-_METHODS = {"upper": _upper, "divergence": _divergence, "draw": _draw, "quantile": _quantile}
+_METHODS = {
+    "upper": _upper,
+    "divergence": _divergence,
+    "evidence": _evidence,
+    "draw": _draw,
+    "quantile": _quantile,
+}
 
 
 @internal

@@ -13,8 +13,10 @@ import numpy as np
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.structs import Vector
 from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.effects import EFFECTS, FLOOR, add_term, around
 
 Divergence = Callable[[float, float, float, float], float]
+_FACTORS = np.exp(-EFFECTS)
 
 
 @inline
@@ -87,6 +89,35 @@ def divergence_of(kl: Divergence) -> Callable[[Belief, float], float]:
         return belief.pulls * kl(belief.mean, mean, mean - belief.mean, belief.shape)
 
     return divergence
+
+
+@functools.cache
+def evidence_of(kl: Divergence) -> Callable[[Belief, float], float]:
+    """Build ``evidence`` for rewards that are never negative, from their own ``kl``.
+
+    An effect multiplies the mean, or with a top value the odds. Each term then grows with the mean
+    that is tested.
+    """
+
+    @internal
+    def evidence(belief: Belief, mean: float) -> float:
+        if not mean > belief.mean:
+            return FLOOR
+        if mean >= belief.table[2]:
+            return np.inf
+        seen, tested, shape = belief.sign * belief.mean, belief.sign * mean, belief.shape
+        over_top = max(-belief.table[1], 0.0)
+        odds = tested * (1.0 - over_top * seen) / (seen * (1.0 - over_top * tested))
+        whole, top, total = kl(seen, tested, tested - seen, shape), FLOOR, 1.0
+        first, stop = around(abs(np.log(odds)), 5)
+        for index in range(first, stop):
+            factor = _FACTORS[index] if belief.sign > 0.0 else 1.0 / _FACTORS[index]
+            other = tested * factor / (1.0 - over_top * tested * (1.0 - factor))
+            log_ratio = belief.pulls * (whole - kl(seen, other, other - seen, shape))
+            top, total = add_term(top, total, index, log_ratio)
+        return top + np.log(total)
+
+    return evidence
 
 
 @functools.cache

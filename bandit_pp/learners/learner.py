@@ -14,6 +14,7 @@ from bandit_pp.compiled.structs import Ints, Struct, Vector
 from bandit_pp.errors import ModelError
 from bandit_pp.learners.belief import Belief, forget, is_constant, update
 
+LAST_RIVAL, ROUGH, EXACT = range(3)  # How hard ``evidence`` looks for the closest rival.
 NO_LIKELIHOOD, NO_MEAN, NO_POSTERIOR = 1, 2, 3
 FAILURES = {
     NO_LIKELIHOOD: "No member of its family was found that can give all its observations. Check "
@@ -29,15 +30,22 @@ class Learner(Struct):
     """The beliefs about all arms."""
 
     arms: list[Belief]
+    counts_ties: int  # 1 if a candidate that only ties is a rival.
 
     refresh: Callable[[], None]  # Brings every estimate up to date; unset if they always are.
+    refit: Callable[[], None]  # Makes the next refresh exact, where it may lag.
     draw: Callable[[Stream, Ints, Vector], None]  # Some arms' means, from one posterior draw.
     share: Callable[[int], None]  # Tells the other beliefs what this arm's has just learnt.
 
-    # Finds the likeliest parameters at which a combination of the means is above 0, and returns the
-    # log-likelihood that they give up. If that is below a limit, it writes each arm's divergence
-    # from the estimate to them. Otherwise it returns infinity. A continuous prior counts as data.
-    rival: Callable[[Vector, float, Vector], float]
+    # The methods of a joint model. Each takes a combination of the means, a margin and a limit, and
+    # finds the likeliest parameters at which the combination is above the margin.
+    #
+    # This returns the log-likelihood that they give up. Below the limit it writes each arm's
+    # divergence from the estimate to them; otherwise it returns infinity. A prior counts as data.
+    rival: Callable[[Vector, float, float, Vector], float]
+    # This returns the log of the marginal likelihood over theirs, at most about the limit. It also
+    # takes an effort, and writes the log-likelihood that each arm gives up.
+    evidence: Callable[[Vector, float, float, int, Vector], float]
 
 
 @kernel

@@ -57,7 +57,9 @@ class Table:
 def _require_solvable(setting: Setting, horizon: int, record: bool) -> int:
     """Return the number of states, or say why they cannot be gone through."""
     arms = len(setting.names)
-    if setting.budget and not setting.strict:
+    if setting.rounds:
+        raise Unsupported("The exact optimum takes no total. Give the budget per_round instead.")
+    if setting.budget and setting.budget.rule == "average":
         raise Unsupported(
             "The average rule limits no finite horizon, so it has no exact optimum. Use "
             "rule='strict', or no budget."

@@ -9,6 +9,7 @@ from bandit_pp.policies.blocks import Block, initial_block, lp_block, self_finan
 from bandit_pp.policies.equal_split import EqualSplit
 from bandit_pp.policies.forced_sampling import ForcedSampling
 from bandit_pp.policies.guards import fund, payable
+from bandit_pp.policies.identify import Identify
 from bandit_pp.policies.imed import IMED
 from bandit_pp.policies.index import Index
 from bandit_pp.policies.kl_ucb import KLUCB
@@ -32,6 +33,7 @@ __all__ = [
     "BlockUCB",
     "EqualSplit",
     "ForcedSampling",
+    "Identify",
     "Index",
     "LaiRobbins",
     "LeanUCB",

@@ -89,6 +89,9 @@ class Policy:
         """A fresh state with only the policy's own fields set. ``mix`` comes with a budget."""
         return State()
 
+    def connect(self, state: State, setting: Setting) -> None:
+        """Set those of the policy's own fields that need the common ones."""
+
     def compiled_score(self) -> indices.Score | None:
         """The compiled ``score(state, arm, t, log_t)`` of an index policy; otherwise ``None``."""
         return None
@@ -150,6 +153,7 @@ class Policy:
             scores=zeros(arms),
             spend=indices.take_mix if mix else indices.take_best,
         )
+        self.connect(state, setting)
         try:
             choose, observe = self.rules(setting)
             state.set(choose=choose, observe=observe, score=self.compiled_score())

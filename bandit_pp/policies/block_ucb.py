@@ -1,8 +1,6 @@
 """The asymptotically optimal block policy π* (Burnetas, Kanavetas and Katehakis 2017)."""
 
 import functools
-import itertools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,7 +8,8 @@ import numpy as np
 
 from bandit_pp.budgets.blocks import Schedule, new_schedule, next_in_block, plan_block, repeat_block
 from bandit_pp.budgets.mix import Mix
-from bandit_pp.budgets.simplex import basic_values, factorise, reduced_cost, solve
+from bandit_pp.budgets.simplex import factorise, reduced_cost, solve
+from bandit_pp.budgets.vertices import count_bases
 from bandit_pp.compiled import random
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import IntMatrix, Matrix, Vector, zeros
@@ -41,21 +40,8 @@ class BlockState(State):
 
 
 def _has_few_bases(setting: Setting) -> bool:
-    resources = len(setting.resources)
-    return math.comb(len(setting.usable) + resources, resources + 1) <= _MOST_BASES
-
-
-def _vertices(setting: Setting) -> tuple[IntMatrix, Matrix]:
-    """One basis for each vertex of the program, and its arms' shares."""
-    arms, rows = len(setting.names), len(setting.resources) + 1
-    columns = [*setting.usable, *range(arms, arms + rows - 1)]
-    bases = np.array(list(itertools.combinations(columns, rows)), np.int64)
-    values = np.empty(bases.shape)
-    basic_values(setting.simplex(), bases, values)
-    feasible = (values >= 0).all(axis=1)
-    bases, values = bases[feasible], values[feasible]
-    distinct = np.unique(np.sort(np.where(values > 0, bases, -1)), axis=0, return_index=True)[1]
-    return bases[distinct], np.where(bases < arms, values, 0.0)[distinct]
+    """Whether the vertices can be listed once. Under a total they move."""
+    return not setting.rounds and count_bases(setting.units.scaled, setting.usable) <= _MOST_BASES
 
 
 @internal
@@ -176,7 +162,8 @@ class BlockUCB(UpperBoundPolicy):
             return super().own_state(setting, mix)
         state = BlockState(reset=_reset, block=new_schedule(mix))
         if _has_few_bases(setting):
-            state.bases, state.shares = _vertices(setting)
+            state.bases, values = setting.vertices
+            state.shares = np.where(state.bases < len(setting.names), values, 0.0)
             state.bonuses = zeros(len(setting.names))
         else:
             state.promises = zeros(len(setting.names))

@@ -82,6 +82,8 @@ def _strict(problem: Bandit | Setting) -> Setting:
         raise InputError(
             f"{problem!r} has no budget, so it has no blocks. Give a problem with one."
         )
+    if setting.rounds:
+        raise InputError("A total has no fixed blocks. Give the budget per_round instead.")
     budget = Budget(**setting.describe()["budget"] | {"rule": "strict"})
     return Setting(zip(setting.names, setting.families, strict=True), budget)
 

@@ -36,6 +36,7 @@ class CeilingState(State):
     # With one.
     basic: Vector  # 1 for an arm of the basis, whose score in the program is exact.
     exact_at: Vector  # The round for which that score was computed.
+    plans: int  # The mix's, when ``basic`` was last right.
 
 
 @internal
@@ -104,6 +105,9 @@ def _chooser(score: Score, budgeted: bool) -> Choose:
         _renew(state)
         lp, t = state.mix.simplex, float(state.round)
         log_t = np.log(t)
+        if state.plans != state.mix.plans:
+            state.plans = state.mix.plans
+            fill(state.basic, 0.0)
         for arm in state.usable:
             if state.basic[arm] == 0.0:
                 lp.scores[arm] = ceiling(state, arm)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp.budgets.ledger import fund
+from bandit_pp.budgets.vertices import equal_shares
 from bandit_pp.compiled.compiler import internal
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.families.base import Family
@@ -27,22 +28,6 @@ def _choose(state: State) -> int:
     return arm
 
 
-def equal_shares(setting: Setting) -> Floats:
-    """The mix whose smallest share is the largest that the budget allows."""
-    net, shares = setting.units.scaled[setting.usable], np.zeros(len(setting.names))
-    if (net.sum(axis=0) <= 0).all():
-        shares[setting.usable] = 1 / len(net)
-        return shares
-    from scipy.optimize import linprog
-
-    # The variables are the part that is split evenly, and each arm's part of the rest.
-    columns = np.vstack([net.mean(axis=0), net]).T
-    cost, total = -np.eye(1, len(net) + 1)[0], np.ones((1, len(net) + 1))
-    even, *rest = linprog(cost, columns, np.zeros(len(columns)), total, [1]).x
-    shares[setting.usable] = even / len(net) + np.array(rest)
-    return shares
-
-
 @dataclass(frozen=True)
 class EqualSplit(Policy):
     """Pull every affordable arm equally often, whatever the rewards.
@@ -58,7 +43,7 @@ class EqualSplit(Policy):
         return unread_belief(family.sign)
 
     def constants(self, setting: Setting) -> Floats:
-        return equal_shares(setting)
+        return equal_shares(setting.units.scaled, setting.usable)
 
     def rules(self, setting: Setting) -> Rules:
         return _choose, None

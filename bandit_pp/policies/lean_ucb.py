@@ -11,6 +11,7 @@ import numpy as np
 
 from bandit_pp import validation
 from bandit_pp.budgets.mix import Mix, spend
+from bandit_pp.compiled import random
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Vector, vectors
 from bandit_pp.learners.belief import HUGE, optimistic_mean
@@ -26,6 +27,9 @@ _STAKES, _BUDGETED_CROWDING, _MARGIN, _AHEAD = 8.0, 1.25, 0.25, 3.0
 _GROWTH = 1.04  # A bonus is kept until the pulls or the planned rounds grow by this factor,
 _DRIFT = 0.25  # or the estimate moves by this part of it.
 _WIDEST = 3.0  # An arm that has had its share gets at most this many times a normal's bonus.
+# With many outcomes pending, a bonus is scaled by a uniform draw up to the first. Higher ones
+# spread a batch more, and cost regret. The second is how many are "many".
+_WIDEST_BLIND, _HALF_BLIND = 1.25, 30.0
 _SEVERAL = -2
 
 
@@ -40,16 +44,18 @@ class LeanState(State):
     expiry: float  # The round at which all are.
     bounds: Vector  # Each estimate plus its bonus.
     changed: int  # The one arm with a pull or an outcome since the last choice, or _SEVERAL.
+    told: int  # Outcomes so far.
     rival: float  # Without a budget: the highest bound of the other arms.
 
 
 @internal
 def _reset(state: LeanState) -> None:
-    state.expiry, state.changed = 0.0, _SEVERAL
+    state.expiry, state.changed, state.told = 0.0, _SEVERAL, 0
 
 
 @internal
 def _observe(state: LeanState, arm: int, observation: float) -> None:
+    state.told += 1
     if arm != state.changed:
         state.changed = _SEVERAL
 
@@ -110,7 +116,7 @@ def _update_all(state: LeanState) -> None:
 @internal
 def _observe_jointly(state: LeanState, arm: int, observation: float) -> None:
     """Where arms share parameters, an arm's new data changes every bonus."""
-    state.changed = _SEVERAL
+    state.changed, state.told = _SEVERAL, state.told + 1
     if not _is_current(state, arm, 0.0):
         state.expiry = 0.0
 
@@ -124,7 +130,24 @@ _highest_bound = best_by(_stored)
 
 
 @internal
+def _choose_blind(state: LeanState) -> int:
+    """While outcomes are pending, vary each bonus at random, so that a batch is spread."""
+    _update_all(state)
+    late = state.round - state.told
+    strength = np.sqrt(late / (late + _HALF_BLIND))
+    for arm in state.usable:
+        belief, bonus = state.arms[arm], state.bonuses[arm]
+        factor = 1.0 + strength * (_WIDEST_BLIND * random.uniform(state.stream) - 1.0)
+        factor = factor if bonus < HUGE / 2 else 1.0
+        state.scores[arm] = belief.estimate + factor * bonus * np.sqrt(belief.pulls / belief.asked)
+    state.changed = _SEVERAL
+    return state.spend()
+
+
+@internal
 def _choose_arm(state: LeanState) -> int:
+    if state.told < state.round:
+        return _choose_blind(state)
     if state.changed == _SEVERAL or state.round >= state.expiry:
         _update_all(state)
     elif _update(state, state.changed) > state.rival:
@@ -138,6 +161,8 @@ def _choose_arm(state: LeanState) -> int:
 
 @internal
 def _choose_mix(state: LeanState) -> int:
+    if state.told < state.round:
+        return _choose_blind(state)
     if state.changed == _SEVERAL or state.round >= state.expiry:
         _update_all(state)
     else:
@@ -165,6 +190,9 @@ class LeanUCB(TakesHorizon):
     a long run of zeros, does not hold the lead to the end.
 
     Under a budget the scores go through the allocation program, and leftover balance is spent.
+    While outcomes are pending, they narrow an arm's bonus as if they had come, and each bonus is
+    scaled at random. So a batch is spread over the arms that may still be best.
+
     More ``caution`` raises the mean regret and makes bad runs rarer. Past its horizon the policy
     goes on as if each round were the last.
 
@@ -184,7 +212,12 @@ class LeanUCB(TakesHorizon):
         validation.number("foresight", self.foresight, 0)
 
     def constants(self, setting: Setting) -> list[float]:
-        return [self.foresight, self.horizon or 0, _BUDGETED_CROWDING if setting.budget else 1.0]
+        return [
+            self.foresight,
+            self.horizon or 0,
+            _BUDGETED_CROWDING if setting.budget else 1.0,
+            *self.__dict__.get("tune", (0.2, 0.4, 10)),
+        ]
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
         return LeanState(

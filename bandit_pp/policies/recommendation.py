@@ -24,9 +24,9 @@ def _is_worth_tracking(joint: Any) -> bool:
 def recommended(problem: Bandit | Setting, horizon: int | None = None) -> Policy:
     """Return the policy that :func:`simulate`, the report and an agent use by default.
 
-    For independent arms that is :class:`LeanUCB`, which does better if it knows the ``horizon``.
-    The exception is a declared mixture that can hide mass far out at no cost. Its upper bounds are
-    infinite, so it gets :class:`Thompson`.
+    For independent arms that is :class:`LeanUCB`, which does better if it knows the ``horizon``,
+    which is by default the rounds of a total. The exception is a declared mixture that can hide
+    mass far out at no cost. Its upper bounds are infinite, so it gets :class:`Thompson`.
 
     A small joint model with fewer unknowns than arms gets :class:`Tracking`. A larger one, and a
     hierarchy, get :class:`Thompson`.
@@ -34,7 +34,8 @@ def recommended(problem: Bandit | Setting, horizon: int | None = None) -> Policy
     >>> bp.policies.recommended(bp.Setting([bp.families.Bernoulli()] * 2), horizon=1000)
     LeanUCB(horizon=1000)
     """
-    setting, lean = setting_in(problem), LeanUCB(horizon=horizon)
+    setting = setting_in(problem)
+    lean = LeanUCB(horizon=setting.rounds if horizon is None else horizon)
     if joint := setting.model.joint:
         return Tracking() if _is_worth_tracking(joint) else Thompson()
     return Thompson() if any(each.hides_mass for each in set(setting.families)) else lean

@@ -5,7 +5,7 @@ The simulator and the live agent both go through :func:`ask` and :func:`tell`.
 
 from collections.abc import Callable
 
-from bandit_pp.budgets.ledger import Ledger, charge, covers, fund, payable, reopen
+from bandit_pp.budgets.ledger import Ledger, charge, covers, fund, lack, payable, reopen
 from bandit_pp.budgets.mix import Mix
 from bandit_pp.compiled import random
 from bandit_pp.compiled.arrays import fill
@@ -62,16 +62,15 @@ def begin(state: State, seed: int, run: int) -> None:
 def _save_at_length(state: State, wanted: int, saver: int) -> int:
     """Over a very long wait, save with the arm that pays best, and try the others sparsely."""
     ledger, far, best = state.ledger, False, saver
-    for resource in range(len(ledger.balance)):
-        lack = ledger.net[wanted, resource] - ledger.balance[resource]
-        far |= lack > -LONG_WAIT * float(ledger.net[saver, resource]) > 0
+    for resource in range(ledger.soft, len(ledger.balance)):
+        far |= lack(ledger, wanted, resource) > -LONG_WAIT * float(ledger.net[saver, resource]) > 0
     if not far or len(ledger.tour):
         return saver
     refresh_each(state.learner)
     for arm in state.usable:
         belief, saves = state.arms[arm], True
-        for resource in range(len(ledger.balance)):
-            lacking = ledger.net[wanted, resource] > ledger.balance[resource]
+        for resource in range(ledger.soft, len(ledger.balance)):
+            lacking = lack(ledger, wanted, resource) > 0
             saves &= ledger.net[arm, resource] <= -int(lacking)
         if saves and belief.asked**2 < state.round:
             return arm
@@ -118,6 +117,8 @@ def commit(state: State, arm: int) -> None:
 def decide(state: State) -> int:
     """Choose the next arm, without paying for it yet."""
     arm = -1
+    if state.ledger.rounds:
+        state.mix.pace()
     if state.opening:
         state.reason = OPENING
         arm = open_next(state)

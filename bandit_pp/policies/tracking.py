@@ -113,7 +113,10 @@ def _plan(state: TrackingState) -> None:
             level = allowance * np.log(
                 1.0 + state.settings[0] * t * costs[arm] / (costs[arm] + state.spent)
             )
-            lost = state.learner.rival(state.combination, level + _WATCHED, state.divergences)
+            lost = state.learner.rival(state.combination, 0.0, level + _WATCHED, state.divergences)
+            for other in range(len(state.evidence) if lost < np.inf else 0):
+                belief = state.arms[other]  # Outcomes still to come will count against it too.
+                lost += (belief.asked - belief.pulls) * state.divergences[other]
             doubted |= lost < level
             for other in range(len(state.evidence) if lost < np.inf else 0):
                 state.evidence[other] += np.exp(level - lost) * state.divergences[other]

@@ -22,7 +22,7 @@ from bandit_pp.problem.joint_rivals import CandidateRivals, JointRivals
 from bandit_pp.problem.model import Model, Point, Product
 from bandit_pp.problem.rivals import Challenges, RivalSearch
 
-MOST_FOR_BOUNDS = 16  # Unknown numbers, for a policy that needs upper bounds.
+MOST_FOR_BOUNDS, MOST_FOR_RIVALS = 16, 64  # Unknown numbers, by what a policy needs.
 _ASIDE = 1e-7  # The weight of the other arms in one arm's K, which only keeps the search in bounds.
 
 
@@ -86,16 +86,17 @@ class Shared(Model):
         law = self.joint.unrestricted.program.law
         if isinstance(beliefs[0], Candidates):
             for each in beliefs:
-                each.laws.sample = law.kernels[0] if "rival" in needs else None
-                each.first_pulls *= {*needs} != {"draw"}
+                each.laws.sample = law.kernels[0] if {"rival", "evidence"} & {*needs} else None
+                each.first_pulls *= {*needs} != {"draw"} and "evidence" not in needs
             return candidates_learner(beliefs, law.graph.discrete, needs)
         if not isinstance(beliefs[0], JointBelief):
             return independent(beliefs, needs)
-        if NEEDS_PEAK & {*needs} and self.joint.coordinates.size > MOST_FOR_BOUNDS:
+        most = MOST_FOR_RIVALS if {"rival", "evidence"} & {*needs} else MOST_FOR_BOUNDS
+        if NEEDS_PEAK & {*needs} and self.joint.coordinates.size > most:
             raise Unsupported(
                 f"{self.joint}: it has {self.joint.coordinates.size:,} unknown numbers, and "
-                f"likelihood bounds take at most {MOST_FOR_BOUNDS}. Use Thompson, which also gains "
-                "from a hierarchy, or treat the arms as independent with assume=..."
+                f"likelihood bounds take at most {most}. Use Thompson, which also gains "
+                "from a hierarchy, or treat the arms as independent"
             )
         likelihood = self.joint.oriented(self.sign).likelihood()
         return joint_learner(beliefs, likelihood, law.kernels, needs)

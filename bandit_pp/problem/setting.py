@@ -5,22 +5,19 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from bandit_pp import validation
 from bandit_pp.budgets.budget import Budget, Name
-from bandit_pp.budgets.funding import LONGEST_TOUR, Funding, Ints, Shortfall, plan_funding
-from bandit_pp.budgets.gaps import is_feasible, largest_shares
-from bandit_pp.budgets.ledger import CARRY, Ledger
+from bandit_pp.budgets.funding import Ints
 from bandit_pp.budgets.simplex import Simplex, new_simplex
-from bandit_pp.budgets.units import in_units
-from bandit_pp.compiled.structs import Floats, zeros
-from bandit_pp.errors import InfeasibleBudget, InputError
+from bandit_pp.budgets.terms import Terms
+from bandit_pp.budgets.vertices import count_bases, list_vertices
+from bandit_pp.compiled.structs import Floats
+from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.families.declaration import Declaration
 from bandit_pp.problem.joint import model_of
 
-MOST_ARMS = 20_000
+MOST_ARMS, MOST_BASES = 20_000, 3_000_000
 
 
 def named(items: Any, kind: type, remedy: str) -> dict[Name, Any]:
@@ -41,7 +38,7 @@ def named(items: Any, kind: type, remedy: str) -> dict[Name, Any]:
     return dict(zip(names, (item for _, item in pairs), strict=True))
 
 
-class Setting:
+class Setting(Terms):
     """The arms' names and families, and the budget. It holds no truth, so policies cannot cheat.
 
     ``arms`` may also be one joint family. With ``minimize``, lower rewards are better.
@@ -65,7 +62,6 @@ class Setting:
         by_name = named(arms, Family, "Give a family, such as bp.families.Bernoulli().")
         if budget is not None and not isinstance(budget, Budget):
             raise InputError(f"budget is {budget!r}. Give bp.Budget(costs=..., per_round=...).")
-        self.names: tuple[Name, ...] = tuple(by_name)
         self.families: tuple[Family, ...] = tuple(by_name.values())
         self.minimize = validation.flag("minimize", minimize)
         self.sign = -1.0 if minimize else 1.0
@@ -74,32 +70,8 @@ class Setting:
                 "minimize is True, but reward='prediction_error' already pays more for a smaller "
                 "error. Leave minimize out."
             )
-        self.model = model_of(self.names, self.families, self.sign)
-        self.budget = budget
-        self.resources = budget.resources if budget else ()
-        self.costs = budget.costs_of(self.names) if budget else np.zeros((len(by_name), 0))
-        self.costs.flags.writeable = False
-        self.per_round = budget.per_round if budget else np.zeros(0)
-        self.units = in_units(self.costs, self.per_round, budget.reserve if budget else np.zeros(0))
-        self.strict = budget is not None and budget.rule == "strict"
-        self._check_feasible()
-
-    def _check_feasible(self) -> None:
-        for resource, column in enumerate(self.units.net.T):
-            if column.min() > 0:
-                cheapest = int(column.argmin())
-                cost, rate = self.costs[cheapest, resource], self.per_round[resource]
-                which = f" in {self.resources[resource]!r}" * (len(self.resources) > 1)
-                raise InfeasibleBudget(
-                    f"The cheapest arm{which}, {self.names[cheapest]!r}, costs {cost:.12g} but "
-                    f"per_round is {rate:.12g}. Raise per_round to {cost:.12g} or add a "
-                    "cheaper arm."
-                )
-        if not is_feasible(self.units.scaled):
-            raise InfeasibleBudget(
-                f"No mix of the arms fits per_round in all resources at once: {self.budget}. "
-                "Raise per_round, or add an arm that is cheap in all of them."
-            )
+        self.model = model_of(tuple(by_name), self.families, self.sign)
+        super().__init__(tuple(by_name), budget)
 
     def index(self, arm: Any) -> int:
         """The position of an arm that is given by name or, among named arms, by position."""
@@ -119,50 +91,15 @@ class Setting:
         return new_simplex(self.units.scaled)
 
     @functools.cached_property
-    def reach(self) -> Floats:
-        """The largest share of the pulls that each arm can take."""
-        return largest_shares(self.units.scaled)
-
-    @functools.cached_property
-    def usable(self) -> Ints:
-        """The arms that some feasible mix can play."""
-        return np.flatnonzero(self.reach > 0)
-
-    @functools.cached_property
-    def _funding(self) -> Funding:
-        if not self.strict:
-            return Funding(np.zeros((0, 2), np.int64), self.usable[:0], self.units.net[:0])
-        found = plan_funding(self.units, self.usable)
-        if not isinstance(found, Shortfall):
-            return found
-        if found.reserve is None:
-            remedy = (
-                f"No cycle of up to {LONGEST_TOUR:,} pulls pays for itself, so no "
-                "reserve helps. Add"
+    def vertices(self) -> tuple[Ints, Floats]:
+        """A basis for each mix that is best at some means, and the values of its columns."""
+        if (count := count_bases(self.units.scaled, self.usable)) > MOST_BASES:
+            raise Unsupported(
+                f"{len(self.usable):,} arms and {len(self.resources)} resources or share limits "
+                f"give {count:.2g} mixes to compare, and the limit is {MOST_BASES:,}. Leave out "
+                "some arms, or limits that cannot bind."
             )
-        else:
-            amounts = (np.array(found.reserve, float) / self.units.per_one).tolist()
-            remedy = f"Give reserve={dict(zip(self.resources, amounts, strict=True))}, add"
-        raise InfeasibleBudget(
-            f"Under the strict rule the balance can never pay for {self.names[found.arm]!r} and "
-            f"carry on, though the best mix may need it. {remedy} an arm that costs less than "
-            "per_round in every resource, or use rule='average'."
-        )
-
-    def ledger(self) -> Ledger:
-        """A fresh compiled ledger."""
-        funding, size = self._funding, len(self.resources)
-        carries = [max(reserve // CARRY - 2, 0) for reserve in self.units.reserve]
-        balances = [r - v * CARRY for r, v in zip(self.units.reserve, carries, strict=True)]
-        return Ledger(
-            strict=self.strict,
-            net=self.units.net,
-            reserve=np.array([balances, carries], np.int64),
-            balance=zeros(size, dtype=np.int64),
-            carry=zeros(size, dtype=np.int64),
-            lowest=zeros(size),
-            **vars(funding),
-        )
+        return list_vertices(self.units.scaled, self.usable)
 
     def describe(self) -> dict[str, Any]:
         """The setting as plain data."""

@@ -3,7 +3,7 @@
 from bandit_pp.budgets.ledger import holding
 from bandit_pp.compiled import random
 from bandit_pp.compiled.arrays import copy
-from bandit_pp.compiled.compiler import inline, kernel
+from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.control import Control, interrupted
 from bandit_pp.compiled.laws import Laws, rewind_one
 from bandit_pp.compiled.structs import Cube, IntCube, Ints, Matrix, Struct
@@ -33,6 +33,11 @@ class Study(Struct):
     seed: int
     first_run: int
     times: Ints
+    batch: int  # Outcomes are told at the start of each batch of rounds,
+    delay: int  # once this many more pulls have been made.
+    late_arms: Ints  # A ring of the outcomes that are on their way; empty if none ever is.
+    late: Matrix  # Each one's observation, and what the policy is shown.
+    told: int
     pulls: IntCube
     reward: Matrix
     balance: Cube
@@ -57,43 +62,76 @@ def _follow_estimate(state: State, study: Study, run: int, arm: int, observation
             study.wrong_at_round[run, other] = state.round
 
 
+@inline
+def begin_run(state: State, study: Study, run: int) -> None:
+    """Start the policy and the sources afresh."""
+    begin(state, study.seed, study.first_run + run)
+    law, study.told = run * study.varies, 0
+    if len(study.revealed):
+        copy(study.revealed[law], state.settings)
+    for arm in range(len(study.sources)):
+        source = study.sources[arm]
+        random.start(source.stream, study.seed, study.first_run + run, random.REWARDS, arm)
+        rewind_one(source, law)
+        source.ahead = source.sample(law)
+        if source.truth >= 0:
+            source.truth = source.truths[law]
+            reset(source.tracker)
+
+
+@inline
+def pull(source: Source, law: int) -> tuple[float, float]:
+    """An arm's next observation, and its reward."""
+    observation = source.ahead
+    reward = -(source.error**2) if source.pays_error else observation
+    source.ahead = source.sample(law)
+    return observation, reward
+
+
+@internal
+def _deliver(state: State, study: Study, run: int, until: int) -> None:
+    """Tell the outcomes of the rounds before ``until`` that are still on their way."""
+    while study.told < until:
+        place = study.told % len(study.late_arms)
+        arm, study.told = study.late_arms[place], study.told + 1
+        tell(state, arm, study.late[place, 1])
+        if study.sources[arm].truth >= 0:
+            _follow_estimate(state, study, run, arm, study.late[place, 0])
+
+
 @kernel
 def play(state: State, study: Study, control: Control) -> None:
     """Simulate every run of a study."""
     for run in range(len(study.reward)):
-        begin(state, study.seed, study.first_run + run)
-        law = run * study.varies
-        if len(study.revealed):
-            copy(study.revealed[law], state.settings)
-        for arm in range(len(study.sources)):
-            source = study.sources[arm]
-            random.start(source.stream, study.seed, study.first_run + run, random.REWARDS, arm)
-            rewind_one(source, law)
-            source.ahead = source.sample(law)
-            if source.truth >= 0:
-                source.truth = source.truths[law]
-                reset(source.tracker)
-        total, before = 0.0, control.done
+        begin_run(state, study, run)
+        law, total, before = run * study.varies, 0.0, control.done
         for checkpoint in range(len(study.times)):
             for step in range(state.round, study.times[checkpoint]):
                 if interrupted(control, step, 1.0):
                     return
                 arm = ask(state)
                 source = study.sources[arm]
-                observation = source.ahead
-                reward = -(source.error**2) if source.pays_error else observation
+                observation, reward = pull(source, law)
                 total += reward
-                tell(state, arm, reward if source.shows_reward else observation)
-                source.ahead = source.sample(law)
+                shown = reward if source.shows_reward else observation
+                if len(study.late_arms):
+                    place = step % len(study.late_arms)
+                    study.late_arms[place] = arm
+                    study.late[place, 0], study.late[place, 1] = observation, shown
+                    if (step + 1) % study.batch == 0:
+                        _deliver(state, study, run, step + 1 - study.delay)
+                    continue
+                tell(state, arm, shown)
                 if source.truth >= 0:
                     _follow_estimate(state, study, run, arm, observation)
             study.reward[run, checkpoint] = total
             for arm in range(len(state.arms)):
-                study.pulls[run, checkpoint, arm] = state.arms[arm].pulls
+                study.pulls[run, checkpoint, arm] = state.arms[arm].asked
             for resource in range(len(state.ledger.balance)):
                 study.balance[run, checkpoint, resource] = holding(state.ledger, resource)
                 study.lowest[run, checkpoint, resource] = state.ledger.lowest[resource]
         control.done = before + state.round
+        _deliver(state, study, run, state.round if len(study.late_arms) else 0)
         for arm in range(len(study.sources)):
             source = study.sources[arm]
             if source.truth >= 0:

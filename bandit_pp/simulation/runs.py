@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bandit_pp.compiled.control import Control
+from bandit_pp.compiled.structs import zeros
 from bandit_pp.errors import Unsupported
 from bandit_pp.execution.plan import Arrays, Part
 from bandit_pp.families.arm import Arm
@@ -65,6 +66,8 @@ class Runs:
     policies: tuple[Policy, ...]
     times: NDArray[np.int64]
     seed: int
+    batch: int = 1
+    delay: int = 0
     idle: dict[int, list[tuple[State, loop.Study]]] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -86,19 +89,29 @@ class Runs:
             times=self.times,
             varies=bool(self.truths.origin),
         )
+        if self.batch > 1 or self.delay:
+            size = min(self.batch + self.delay, self.times[-1])
+            ring = {"late_arms": zeros(size, dtype=np.int64), "late": zeros(size, 2)}
+            study.set(batch=self.batch, delay=self.delay, **ring)
         if isinstance(policy, Oracle):
             study.revealed = setting.sign * self.truths.means[rows]
         return study
 
-    def _build(self, index: int) -> tuple[State, loop.Study]:
+    def build(self, index: int) -> tuple[State, loop.Study]:
+        """A fresh state for a policy, and its sources."""
         state = self.policies[index].start(self.truths.setting)
         return state, self._study(self.policies[index], state, slice(1))
 
+    def check_assumptions(self) -> None:
+        """Refuse a policy that assumes a family which cannot give the rewards."""
+        for policy in self.policies:
+            _check_assumptions(self.truths, policy)
+
     def prepare(self) -> None:
         """Refuse what cannot be played, and compile the rest, before any work starts."""
-        for index, policy in enumerate(self.policies):
-            _check_assumptions(self.truths, policy)
-            self.idle[index] = [built := self._build(index)]
+        self.check_assumptions()
+        for index in range(len(self.policies)):
+            self.idle[index] = [built := self.build(index)]
             loop.play(*built, Control())
         loop.weigh_pulls(np.zeros((0, 0, 0), np.int64), self.truths.losses, np.zeros((0, 0)))
 
@@ -108,7 +121,7 @@ class Runs:
         try:
             state, study = idle.pop()
         except IndexError:
-            state, study = self._build(part[0].start)
+            state, study = self.build(part[0].start)
         if truths.origin:
             study = self._study(self.policies[part[0].start], state, rows)
         study.first_run, study.pulls, study.reward = part[1].start, out["pulls"], out["reward"]
@@ -128,7 +141,9 @@ class Runs:
             loop.weigh_pulls(out["pulls"], truths.reduced_costs[rows], out["optimality_effect"])
             unspent = out["balance"] - np.array(units.reserve, float)
             out["feasibility_effect"][:] = (unspent * truths.prices[rows, None]).sum(axis=-1)
-            out["balance"] /= units.per_one
+            out["balance"][:] = truths.setting.balances(out["balance"], self.times)
             out["lowest_balance"] /= units.per_one
+            falling = slice(truths.setting.paid if truths.setting.rounds else 0)  # A total's do.
+            out["lowest_balance"][..., falling] = out["balance"][..., falling]
         for name in LOCK_ON if "ville_bound" in out else ():
             out[name][:, [source.truth < 0 for source in study.sources]] = np.nan

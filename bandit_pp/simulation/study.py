@@ -10,6 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bandit_pp import validation
+from bandit_pp.errors import InputError
 from bandit_pp.execution import Plan, execute, provenance
 from bandit_pp.policies import Oracle, Policy, recommended
 from bandit_pp.policies.labels import by_label
@@ -19,6 +20,21 @@ from bandit_pp.simulation.truths import Truths, truths_of
 
 if TYPE_CHECKING:
     from bandit_pp.inference.results import Fit
+
+
+MOST_LATE = 10**7  # Of a batch, and of a delay.
+
+
+def horizon_of(setting: Setting, horizon: int | None) -> int:
+    """The given horizon, or the default. None is longer than the rounds of a total."""
+    if horizon is None:
+        return setting.rounds or 10_000
+    if (horizon := validation.count("horizon", horizon)) > (setting.rounds or horizon):
+        raise InputError(
+            f"horizon is {horizon:,}, but the total lasts {setting.rounds:,} rounds. Leave it out, "
+            "or give at most that."
+        )
+    return horizon
 
 
 def _times(horizon: int, checkpoints: Any) -> NDArray[np.int64]:
@@ -33,7 +49,8 @@ def _times(horizon: int, checkpoints: Any) -> NDArray[np.int64]:
     return np.unique(np.append(np.rint(spaced).astype(np.int64).clip(1, horizon), horizon))
 
 
-def _labelled(truths: Truths, policies: Any, horizon: int) -> dict[str, Policy]:
+def labelled_policies(truths: Truths, policies: Any, horizon: int) -> dict[str, Policy]:
+    """The policies by label, each as it plays so many rounds."""
     chosen = recommended(truths.setting, horizon=horizon) if policies is None else policies
     found = by_label(chosen, "Give a list such as [bp.policies.Thompson()].", least=1)
     gains = truths.setting.sign * truths.means[0]
@@ -57,10 +74,12 @@ def simulate(
     bandit: "Bandit | Setting | Fit",
     policies: Policy | Iterable[Policy] | Mapping[str, Policy] | None = None,
     *,
-    horizon: int = 10_000,
+    horizon: int | None = None,
     runs: int = 200,
     seed: int | None = None,
     checkpoints: int | Iterable[int] | None = None,
+    batch: int = 1,
+    delay: int = 0,
     workers: int | None = None,
     progress: bool | None = None,
     client: Any = None,
@@ -80,11 +99,14 @@ def simulate(
         One policy, a list, or a dictionary by label. By default, the one that is recommended for
         this horizon.
     horizon, runs
-        The rounds in each run, and the number of runs.
+        The rounds in each run, by default 10,000 or those of a total; and the number of runs.
     seed
         By default a fresh one, which the result records.
     checkpoints
         The rounds to record, or how many. By default, ten for each factor of ten.
+    batch, delay
+        A policy chooses ``batch`` pulls at a time. Before each batch it is told every outcome but
+        those of the last ``delay`` pulls.
     workers
         Threads. By default, one for each core.
     progress
@@ -109,11 +131,15 @@ def simulate(
     >>> dict(bp.simulate(problem, bp.policies.Thompson(), horizon=100, runs=5, seed=1).sizes)
     {'policy': 1, 'run': 5, 'time': 18, 'arm': 2}
     """
-    horizon, runs = validation.count("horizon", horizon), validation.count("runs", runs)
-    times, seed = _times(horizon, checkpoints), resolve_seed(seed, store)
+    runs, seed = validation.count("runs", runs), resolve_seed(seed, store)
+    batch, delay = (
+        validation.count("batch", batch, 1, MOST_LATE),
+        validation.count("delay", delay, 0, MOST_LATE),
+    )
     truths = truths_of(bandit, runs, seed)
-    setting, labelled = truths.setting, _labelled(truths, policies, horizon)
-    job = Runs(truths, tuple(labelled.values()), times, seed)
+    setting, horizon = truths.setting, horizon_of(truths.setting, horizon)
+    times, labelled = _times(horizon, checkpoints), labelled_policies(truths, policies, horizon)
+    job = Runs(truths, tuple(labelled.values()), times, seed, batch, delay)
     variables: dict[str, Any] = dict.fromkeys(("regret", "reward"), (("time",), float))
     variables["pulls"] = ("time", "arm"), np.int64
     coords = {
@@ -137,6 +163,7 @@ def simulate(
         runs=runs,
         checkpoints=hashlib.sha256(times.tobytes()).hexdigest()[:16],
         seed=seed,
+        **({"batch": batch, "delay": delay} if batch > 1 or delay else {}),
         **truths.provenance(),
     )
     steps = horizon * max(len(setting.names) / 10, 1)

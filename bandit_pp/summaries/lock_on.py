@@ -7,9 +7,8 @@ import pandas as pd
 import xarray as xr
 
 from bandit_pp.compiled.structs import Floats
+from bandit_pp.summaries.censoring import as_table, count_rows, moment, quantile_rows
 from bandit_pp.summaries.reading import require
-
-_QUANTILES = {"median": 0.5, "90%": 0.9, "99%": 0.99}
 
 
 def fit_tail_rate(times: Floats) -> tuple[float, float]:
@@ -38,30 +37,11 @@ def fit_tail_rate(times: Floats) -> tuple[float, float]:
 def summarize_lock_on(dataset: xr.Dataset) -> pd.DataFrame:
     """One row for each statistic, with its ``estimate`` and ``standard_error``."""
     times = require(dataset, "lock_on_time", "bp.lock_on_times").values.astype(float)
-    censored, runs = dataset["censored"].values, len(times)
-    worst = np.where(censored, np.inf, times)
-
-    def moment(values: Floats) -> tuple[float, float, float]:
-        error = values.std(ddof=1) / math.sqrt(runs) if runs > 1 else math.nan
-        return (
-            (math.nan, math.nan, values.mean())
-            if censored.any()
-            else (values.mean(), error, math.nan)
-        )
-
-    rows = {"runs": (runs, 0.0, math.nan), "censored": (censored.sum(), 0.0, math.nan)}
-    rows |= {
-        "mean": moment(times),
-        "second moment": moment(times**2),
-        "third moment": moment(times**3),
-    }
-    rows["P(N = 0)"] = moment(1.0 * (worst == 0))
-    for name, level in _QUANTILES.items():
-        spread = math.sqrt(level * (1 - level) / runs)
-        levels = np.clip([level - spread, level, level + spread], 0, 1)
-        low, value, high = np.quantile(times, levels, method="inverted_cdf")
-        settled = np.quantile(worst, level, method="inverted_cdf") == value
-        rows[name] = (value, (high - low) / 2, math.nan) if settled else (math.nan, math.nan, value)
+    censored = dataset["censored"].values
+    powers = {"mean": 1, "second moment": 2, "third moment": 3}
+    rows = count_rows(censored) | {k: moment(times**v, censored) for k, v in powers.items()}
+    rows["P(N = 0)"] = moment(1.0 * ((times == 0) & ~censored), censored)
+    rows |= quantile_rows(times, censored)
     rows["tail rate"] = (
         *((math.nan, math.nan) if censored.any() else fit_tail_rate(times)),
         math.nan,
@@ -71,7 +51,4 @@ def summarize_lock_on(dataset: xr.Dataset) -> pd.DataFrame:
         dataset.attrs["chernoff_rate_error"],
         math.nan,
     )
-    table = pd.DataFrame.from_dict(
-        rows, orient="index", columns=["estimate", "standard_error", "at_least"]
-    )
-    return table if censored.any() else table.drop(columns="at_least")
+    return as_table(rows, censored)

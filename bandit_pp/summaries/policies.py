@@ -8,6 +8,7 @@ from bandit_pp import validation
 from bandit_pp.errors import InputError
 from bandit_pp.summaries.lock_on import summarize_lock_on
 from bandit_pp.summaries.reading import at_time, by_policy, loss_name
+from bandit_pp.summaries.stopping import summarize_stopping
 
 
 def mean_and_error(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
@@ -20,7 +21,7 @@ def mean_and_error(values: xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
 def summarize(
     dataset: xr.Dataset, variable: str = "regret", *, time: int | None = None, prob: float = 0.9
 ) -> pd.DataFrame:
-    """Summarise a simulation by policy, or a sample of lock-on times.
+    """Summarise a simulation by policy, or a sample of lock-on times or stopping times.
 
     For a simulation the columns are the ``mean`` over runs, its ``standard_error``, the ``sd``,
     and ArviZ's shortest interval that holds a share ``prob`` of the runs. They are taken at
@@ -28,7 +29,8 @@ def summarize(
     optimality effect and the mean overspend.
 
     For lock-on times the rows are moments, quantiles, and the tail's fitted decay rate beside the
-    Chernoff rate. What censored runs leave undetermined is NaN, with a lower bound ``at_least``.
+    Chernoff rate. For stopping times they are the mean, quantiles and the share of wrong stops.
+    What censored runs leave undetermined is NaN, with a lower bound ``at_least``.
 
     >>> coin = bp.families.Bernoulli()
     >>> runs = bp.simulate(bp.Bandit([coin.at(p=0.5), coin.at(p=0.4)]), horizon=100, seed=1)
@@ -36,7 +38,7 @@ def summarize(
     ['mean', 'standard_error', 'sd', 'hdi_low', 'hdi_high']
     """
     if isinstance(dataset, xr.Dataset) and "censored" in dataset:
-        return summarize_lock_on(dataset)
+        return (summarize_stopping if "stopping_time" in dataset else summarize_lock_on)(dataset)
     from arviz_stats.base import array_stats
 
     prob = validation.number("prob", prob, 0, 1, closed=False)

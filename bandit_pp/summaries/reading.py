@@ -8,7 +8,7 @@ from bandit_pp.errors import InputError
 from bandit_pp.execution import FORMAT_VERSION
 
 # A store fills these with -1, flags with True, and the rest with NaN.
-_COUNTS = ("pulls", "lock_on_time", "steps")
+_COUNTS = ("pulls", "lock_on_time", "stopping_time", "steps")
 _SLAB = 2**22  # Values to read at once, since a store may be larger than memory.
 _REMEDY = (
     "If it comes from a store, that is unfinished or damaged: repeat the call that made it. "
@@ -58,7 +58,11 @@ def require(dataset: Any, variable: str, source: str = "bp.simulate") -> xr.Data
             "returned for a problem that has it."
         )
     if "run" in dataset[variable].dims:
-        beside = {"censored", "lock_on_time"} & set(dataset) if "censored" in dataset else set()
+        beside = (
+            {"censored", "lock_on_time", "stopping_time"} & set(dataset)
+            if "censored" in dataset
+            else set()
+        )
         for name in sorted({variable} | beside):
             _require_whole(dataset, name)
     return dataset[variable]

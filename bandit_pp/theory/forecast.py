@@ -86,7 +86,7 @@ def expected(bound: Any, horizons: Floats) -> tuple[Floats, Floats]:
     if setting.budget:  # A reserve buys reward at the prices, as far as better arms can use it.
         best, gains = bound.allocation, bound.bandit.gains
         room = gains[setting.usable].max() - setting.sign * best.value
-        regret -= np.minimum(best.prices.values @ setting.budget.reserve, horizons * room)
+        regret -= np.minimum(best.prices.values @ setting.reserve, horizons * room)
     return regret, np.array([_with_mix(bound, *each) for each in zip(horizons, pulls, strict=True)])
 
 
@@ -99,7 +99,7 @@ def _with_mix(bound: Any, horizon: float, explored: Floats) -> Floats:
         net = (setting.costs - setting.per_round)[:, binding].T
         rows, left = (
             np.vstack([net, np.ones(len(pulls))]),
-            setting.budget.reserve[binding] - net @ pulls,
+            setting.reserve[binding] - net @ pulls,
         )
         change = np.linalg.lstsq(rows[:, played], np.append(left, 0))[0]
         falling = change < 0

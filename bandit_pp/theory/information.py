@@ -11,6 +11,7 @@ The pulls that are tried lie between the linear program's and the best feasible 
 Neto 2007), so every arm has some. A batch of programs shares each linear program.
 """
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +28,11 @@ MOST_ROUNDS = 150
 _INSIDE = 0.3  # The part of the best feasible pulls in those that are tried.
 _IDLE = 2.0  # A challenge whose last rival is this far off rests, until a thorough round.
 _CUTS = 4  # The most that a round adds to one program, per arm.
+_SOLVERS: tuple[dict[str, Any], ...] = (  # In turn, until one succeeds.
+    {"solver": "HIGHS", **TIGHT},
+    {"solver": "HIGHS", "warm_start": False},
+    {"solver": "CLARABEL"},
+)
 
 
 @dataclass(frozen=True)
@@ -93,11 +99,13 @@ def _solve_master(
         constraints.append(matrix(balance.reshape(-1, columns), block) @ amounts == 0)
     costs = np.nan_to_num(programs.costs[which] / programs.units[which])
     problem = cp.Problem(cp.Minimize(costs.ravel() @ amounts), constraints)
-    try:
-        problem.solve(solver=cp.HIGHS, **TIGHT)
-    except cp.SolverError:
-        problem.solve(solver=cp.HIGHS)
-    if problem.status not in cp.settings.SOLUTION_PRESENT:
+    for options in _SOLVERS:
+        # cvxpy raises ValueError for a status of unknown.
+        with contextlib.suppress(cp.SolverError, ValueError):
+            problem.solve(**options)
+        if problem.status in cp.settings.SOLUTION_PRESENT:
+            break
+    else:
         raise ModelError(
             f"cvxpy could not solve the information program ({problem.status}). Its divergences "
             "span too many orders of magnitude: leave out arms that all but tie."
@@ -183,4 +191,9 @@ def solve(programs: Programs, search: RivalSearch, tolerance: float) -> Solution
             cost = part * out.upper + (1 - part) * out.lower
         tried = np.nan_to_num(tried, posinf=0.0)
     out.upper = np.maximum(out.upper, out.lower)
+    # The bounds can meet while the linear program still has many solutions, most not feasible.
+    with np.errstate(invalid="ignore"):
+        apart = np.nansum(abs(feasible - out.pulls) * programs.units[:, :arms], axis=1)
+        loose = (out.upper <= out.lower * (1 + tolerance)) & (apart > 0.01 * out.upper)
+    out.pulls[loose] = feasible[loose] * (out.lower[loose] / out.upper[loose])[:, None]
     return out

@@ -41,7 +41,7 @@ def _values(name: str, values: ArrayLike) -> Floats:
 
 
 def _rate_axes(bandit: Bandit, per_round: Any) -> list[_Axis]:
-    resources = bandit.setting.resources
+    resources = bandit.setting.resources[: bandit.setting.paid]
     named = isinstance(per_round, Mapping)
     if not (set(per_round) <= set(resources) if named else len(resources) == 1):
         raise InputError(

@@ -117,6 +117,7 @@ class OneParameter(ClosedForm):
         methods = {
             "upper": exponential.upper_of(kl),
             "divergence": exponential.divergence_of(kl),
+            "evidence": exponential.evidence_of(type(self).divergence),
             "draw": draw,
             "quantile": quantile,
         }

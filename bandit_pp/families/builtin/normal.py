@@ -31,6 +31,7 @@ from bandit_pp.families.members import Parameters
 from bandit_pp.families.results import Draws
 from bandit_pp.families.samples import Sample
 from bandit_pp.learners.belief import Belief, is_constant, make_belief
+from bandit_pp.learners.effects import EFFECTS, FLOOR, add_term, around
 
 
 @internal
@@ -52,6 +53,18 @@ def _upper(belief: Belief, level: float) -> float:
 @internal
 def _divergence(belief: Belief, mean: float) -> float:
     return 0.5 * belief.pulls * (max(mean - belief.mean, 0.0) / belief.shape) ** 2
+
+
+@internal
+def _evidence(belief: Belief, mean: float) -> float:
+    shift, top, total = (mean - belief.mean) / belief.shape, FLOOR, 1.0
+    if not shift > 0.0:
+        return FLOOR
+    first, stop = around(shift, 5)
+    for index in range(first, stop):
+        log_ratio = belief.pulls * EFFECTS[index] * (shift - 0.5 * EFFECTS[index])
+        top, total = add_term(top, total, index, log_ratio)
+    return top + np.log(total)
 
 
 @inline
@@ -95,6 +108,21 @@ def _wide_divergence(belief: Belief, mean: float) -> float:
     return (
         0.5 * (belief.pulls - 2) * np.log1p((max(mean - belief.mean, 0.0) / _spread(belief)) ** 2)
     )
+
+
+@internal
+def _wide_evidence(belief: Belief, mean: float) -> float:
+    """The martingale of the t test (Lai 1976), with normal effects of each size."""
+    shift, top, total = (mean - belief.mean) / _spread(belief), FLOOR, 1.0
+    if not shift > 0.0:
+        return FLOOR
+    first, stop = around(shift, 11)
+    for index in range(first, stop):
+        gain = 1.0 + belief.pulls * EFFECTS[index] ** 2
+        explained = (gain - 1.0) / (gain / shift**2 + 1.0)
+        log_ratio = 0.5 * (belief.pulls * np.log1p(explained) - np.log(gain))
+        top, total = add_term(top, total, index, log_ratio)
+    return top + np.log(total)
 
 
 @internal
@@ -225,6 +253,7 @@ class Normal(ClosedForm):
             methods = {
                 "upper": _upper,
                 "divergence": _divergence,
+                "evidence": _evidence,
                 "draw": _draw,
                 "quantile": _quantile,
             }
@@ -236,10 +265,11 @@ class Normal(ClosedForm):
         methods = {
             "upper": _wide_upper,
             "divergence": _wide_divergence,
+            "evidence": _wide_evidence,
             "draw": _wide_draw,
             "quantile": _wide_quantile,
         }
-        return make_belief(Belief, needs, methods, first_pulls=3)
+        return make_belief(Belief, needs, methods, first_pulls=3, stands_apart=1)
 
     @property
     def reward_range(self) -> float | None:

@@ -23,6 +23,7 @@ from bandit_pp.families.members import Parameters
 from bandit_pp.learners.general.likelihood import Data
 from bandit_pp.learners.general.summary import new_summariser
 from bandit_pp.learners.joint.likelihood import JointLikelihood, values_at
+from bandit_pp.learners.marginal import prior_spreads
 
 _SUMMARY_MEMBERS = 12
 
@@ -204,7 +205,7 @@ class JointCode:
         random.start(joint.stream, 0, 0, random.CHOICES, 0)
         if (key := tuple(member[name] for name in self._known)) not in self._middles:
             start = self.coordinates.typical(member)[self.order]
-            self._middles[key] = start, _prior_spreads(joint, start)
+            self._middles[key] = start, prior_spreads(functools.partial(_log_prior, joint), start)
         joint.start, joint.spreads = self._middles[key]
         return joint
 
@@ -220,25 +221,9 @@ class JointCode:
         )
 
 
-def _prior_spreads(joint: JointLikelihood, start: Floats) -> Floats:
-    """Along each coordinate, about how far the log prior takes to fall by a half."""
-
-    def log_prior(axis: int, shift: float) -> float:
-        point = start.copy()
-        point[axis] += shift
-        values_at(joint, point)
-        return joint.values[len(joint.arms) : joint.walls].sum()
-
-    spreads, middle = np.ones(len(start)), log_prior(0, 0.0)
-    for axis in range(len(start)):
-        step = 1.0
-        for _ in range(12):
-            fall = middle - (log_prior(axis, step) + log_prior(axis, -step)) / 2
-            if 0.2 < fall < 1.2:
-                spreads[axis] = step
-                break
-            step *= np.clip(np.sqrt(0.5 / fall), 0.1, 30) if fall > 0 else 30
-    return spreads
+def _log_prior(joint: JointLikelihood, point: Floats) -> float:
+    values_at(joint, point)
+    return joint.values[len(joint.arms) : joint.walls].sum()
 
 
 joint_code: Callable[..., JointCode] = functools.lru_cache(maxsize=64)(JointCode)

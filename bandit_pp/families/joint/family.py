@@ -226,7 +226,8 @@ class JointArm(DeclaredIndependent):
         """A belief that the model joins to the others. A posterior needs no first pulls."""
         flat = any(map(self.program.graph.is_improper, self.unknown))
         first_pulls = -(-(self.coordinates.size + 2) // len(self.joint.arms)) if flat else 1
-        return JointBelief(first_pulls=first_pulls if flat or {*needs} != {"draw"} else 0)
+        needs_none = not flat and ({*needs} == {"draw"} or "evidence" in needs)
+        return JointBelief(first_pulls=0 if needs_none else first_pulls, free=self.coordinates.size)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise Unsupported(

@@ -1,5 +1,6 @@
 """The general learner as a belief. It does no work until it is asked for something."""
 
+import functools
 from collections.abc import Callable, Collection
 
 import numpy as np
@@ -8,10 +9,11 @@ from bandit_pp.compiled.arrays import fill, weighted_quantile
 from bandit_pp.compiled.buffers import Buffer, clear, entries
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.random import Stream
-from bandit_pp.compiled.structs import Matrix, Vector, vectors
+from bandit_pp.compiled.structs import Matrix, Vector, vectors, zeros
 from bandit_pp.learners.belief import HUGE, Belief
 from bandit_pp.learners.general import bounds, posterior, profile
-from bandit_pp.learners.general.data import add, forget
+from bandit_pp.learners.general.data import add, forget, pending
+from bandit_pp.learners.general.evidence import log_prior_at, shortfall
 from bandit_pp.learners.general.likelihood import Data, Likelihood
 from bandit_pp.learners.general.modes import add_start, new_modes
 from bandit_pp.learners.general.objective import LIKELIHOOD, POSTERIOR
@@ -28,6 +30,7 @@ from bandit_pp.learners.general.profile_search import new_profile
 from bandit_pp.learners.general.search import new_search
 from bandit_pp.learners.general.summary import new_summariser
 from bandit_pp.learners.learner import NO_LIKELIHOOD, NO_MEAN, NO_POSTERIOR
+from bandit_pp.learners.marginal import prior_spreads
 
 # A pool that has given more draws is replaced by a larger one; sooner with little data.
 _DRAWS_PER_MEMBER = 6
@@ -45,6 +48,11 @@ class General(Belief):
     draws: int  # From this pool.
     resting: int  # Draws since the last observation.
 
+    shortfall: float  # The greatest log-likelihood, less the log marginal,
+    weighed: int  # after so many observations.
+    spreads: Vector  # Of the prior.
+    log_weights: Vector
+
 
 @internal
 def _reset(belief: General) -> None:
@@ -53,7 +61,7 @@ def _reset(belief: General) -> None:
         probes.epoch, probes.modes.size = -1, 0
         fill(probes.modes.cover, 0.0)
     belief.profile.depth = 0.0
-    belief.estimated = belief.pooled = belief.draws = belief.resting = 0
+    belief.estimated = belief.pooled = belief.draws = belief.resting = belief.weighed = 0
     belief.profile.probes.modes.search.guarded = 0
     clear(belief.pool.members)
     clear(belief.pool.weights)
@@ -213,6 +221,21 @@ def _quantile(belief: General, chance: float) -> float:
     return weighted_quantile(means, entries(pool.weights), chance)
 
 
+@internal
+def _evidence(belief: General, mean: float) -> float:
+    if belief.pulls > (1.0 if belief.exact else 1.1) * belief.weighed:
+        if belief.profile.probes.epoch != belief.data.epoch or len(pending(belief.data)):
+            _refit_profile(belief)
+        pool, peak = belief.pool, belief.profile.probes.modes.points[0]
+        _renew(belief, pool.probes.modes.stream, 48 * (1 + len(peak)))
+        belief.shortfall = shortfall(pool, peak, belief.spreads, belief.log_weights)
+        belief.weighed = belief.pulls
+    if belief.shortfall == np.inf or mean == -np.inf:
+        return -belief.shortfall
+    lost = belief.divergence(mean)
+    return (lost if lost == lost else 0.0) - belief.shortfall
+
+
 @kernel
 def learn_sample(belief: General, values: Vector, counts: Vector) -> None:
     """Start afresh from observations that were each made so many times."""
@@ -282,10 +305,11 @@ def general_belief(
         new_probes(new_modes(search, summariser, goal)) for goal in (LIKELIHOOD, POSTERIOR)
     )
     methods = {"upper": _upper, "divergence": _divergence, "draw": _draw, "quantile": _quantile}
-    return General(
+    methods["evidence"], size = _evidence, len(likelihood.start)
+    belief = General(
         data=data,
         profile=new_profile(fitted, "upper" in needs or "divergence" in needs),
-        pool=posterior.new_pool(sampled, "draw" in needs),
+        pool=posterior.new_pool(sampled, "draw" in needs or "evidence" in needs),
         sign=likelihood.sign,
         first_pulls=first_pulls,
         reset=_reset,
@@ -293,3 +317,8 @@ def general_belief(
         refresh=_refresh,
         **{name: method for name, method in methods.items() if name in needs},
     )
+    if "evidence" in needs:
+        log_prior = functools.partial(log_prior_at, likelihood, likelihood.template.copy())
+        spreads = prior_spreads(log_prior, likelihood.start)
+        belief.set(spreads=spreads, log_weights=zeros(120 * (2 + size)), free=size)
+    return belief

@@ -72,6 +72,16 @@ def log_density(proposal: Proposal, point: Vector) -> float:
     return total
 
 
+@inline
+def log_normaliser(proposal: Proposal) -> float:
+    """What makes :func:`log_density` a density."""
+    total = len(proposal.rest) * np.log(0.75) - np.log(proposal.size)
+    for axis in range(len(proposal.rest) if proposal.size == 1 else 0):
+        width = proposal.scales[0, axis, 0] + proposal.scales[0, axis, 1]
+        total -= np.log(width * abs(proposal.frames[0, axis, axis]))
+    return total
+
+
 @internal
 def match_moments(proposal: Proposal, component: int, points: Matrix, weights: Vector) -> None:
     """Give a component the mean and covariance of weighted points, which sum to 1."""

@@ -15,11 +15,12 @@ from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.general.data import forget
 from bandit_pp.learners.joint import chain, profile
 from bandit_pp.learners.joint.chain import Chain
+from bandit_pp.learners.joint.evidence import Weighing, evidence
 from bandit_pp.learners.joint.likelihood import JointLikelihood, observe
 from bandit_pp.learners.joint.profile import Profile
 from bandit_pp.learners.learner import Learner
 
-NEEDS_PEAK = frozenset({"upper", "divergence", "estimate", "rival"})
+NEEDS_PEAK = frozenset({"upper", "divergence", "estimate", "rival", "evidence"})
 _CHAIN_GROWTH, _PEAK_GROWTH = 1.2, 1.08  # Of an arm's pulls, between two fits.
 _POOL = 512
 
@@ -33,6 +34,8 @@ class Shared(Struct):
     has_profile: int
     chain: Chain
     profile: Profile
+    has_weighing: int
+    weighing: Weighing
     spread: float  # Of rewards in the middle of the prior, and their mean.
     centre: float
     pulls: int
@@ -65,6 +68,8 @@ def _reset(belief: JointBelief) -> None:
     random.start(shared.joint.stream, 0, 0, random.CHOICES, 0)
     if shared.has_chain:
         chain.restart(shared.chain)
+    if shared.has_weighing:
+        shared.weighing.weighed = 0
     if shared.has_profile:
         profile.restart(shared.profile)
         random.start(shared.profile.pair.stream, 0, 0, random.REWARDS, 0)
@@ -162,15 +167,36 @@ def _draw_all(learner: JointLearner, stream: Stream, arms: Ints, means: Vector) 
 
 
 @internal
-def _rival(learner: JointLearner, combination: Vector, limit: float, out: Vector) -> float:
-    return profile.rival(learner.shared.profile, combination, limit, out)
+def _rival(
+    learner: JointLearner, combination: Vector, margin: float, limit: float, out: Vector
+) -> float:
+    return profile.rival(learner.shared.profile, combination, margin, limit, out)
+
+
+@internal
+def _evidence(
+    learner: JointLearner,
+    combination: Vector,
+    margin: float,
+    limit: float,
+    effort: int,
+    out: Vector,
+) -> float:
+    shared = learner.shared
+    return evidence(shared.weighing, shared.pulls, combination, margin, limit, effort, out)
+
+
+@internal
+def _refit(learner: JointLearner) -> None:
+    shared = learner.shared
+    shared.profile.due, shared.profile.searched, shared.weighing.weighed = 1, 0.0, 0
 
 
 def joint_learner(
     beliefs: Sequence[JointBelief], joint: JointLikelihood, kernels: Any, needs: Collection[str]
 ) -> Learner:
     """Join the arms' beliefs, and give them the methods in ``needs``. ``kernels`` are the law's."""
-    peaked, draws = bool(NEEDS_PEAK & {*needs}), bool({"draw", "quantile"} & {*needs})
+    peaked, draws = bool(NEEDS_PEAK & {*needs}), bool({"draw", "quantile", "evidence"} & {*needs})
     hints = joint.arms[0].likelihood
     pair = Laws(rows=zeros(2, hints.laws.rows.shape[1]), stream=Stream(), log_density=kernels[1])
     pair.set(sample=kernels[0] if "rival" in needs else None)
@@ -188,6 +214,11 @@ def joint_learner(
     )
     if "rival" in needs:
         shared.profile.search.penalised = 1
+    if weighs := "evidence" in needs:
+        size, shared.profile.tolerance = len(joint.start), 0.004
+        room = {"log_weights": zeros(300 + 50 * size), "rival": zeros(size)}
+        weighing = Weighing(profile=shared.profile, chain=shared.chain, **room)
+        shared.set(has_weighing=1, weighing=weighing)
     methods = {"upper": _upper, "divergence": _divergence, "quantile": _quantile}
     for arm, belief in enumerate(beliefs):
         belief.set(
@@ -200,5 +231,7 @@ def joint_learner(
         shared=shared,
         refresh=_refresh_all if peaked else None,
         draw=_draw_all if draws else None,
+        refit=_refit if weighs else None,
+        evidence=_evidence if weighs else None,
         rival=_rival if "rival" in needs else None,
     )

@@ -8,9 +8,9 @@ from bandit_pp.compiled import random
 from bandit_pp.compiled.compiler import internal
 from bandit_pp.compiled.random import Stream
 from bandit_pp.compiled.structs import Ints, Vector
-from bandit_pp.learners.candidates import ROUNDING, Candidates, pick
+from bandit_pp.learners.candidates import ROUNDING, Candidates, log_marginal, pick
 from bandit_pp.learners.joint.information import information
-from bandit_pp.learners.learner import Learner
+from bandit_pp.learners.learner import EXACT, Learner
 
 
 class CandidatesLearner(Learner):
@@ -36,21 +36,61 @@ def _draw(learner: CandidatesLearner, stream: Stream, arms: Ints, means: Vector)
 
 
 @internal
-def _rival(learner: CandidatesLearner, combination: Vector, limit: float, out: Vector) -> float:
+def _closest(
+    learner: CandidatesLearner, combination: Vector, margin: float, limit: float
+) -> tuple[int, float]:
+    """The likeliest rival and its loss; -1 and the limit if none is within that."""
     views, closest, least = learner.views, -1, limit
     for member in range(len(views[0].means)):
         if -views[0].log_likelihoods[member] < least:
-            total = size = 0.0
+            total, size = -margin, margin
             for arm in range(len(views)):
                 term = combination[arm] * views[arm].means[member]
                 total, size = total + term, size + abs(term)
-            if total > ROUNDING * size:
+            if total >= -ROUNDING * size if learner.counts_ties else total > ROUNDING * size:
                 closest, least = member, -views[0].log_likelihoods[member]
-    for arm in range(len(views) if closest >= 0 else 0):
-        laws = views[arm].laws
-        random.start(laws.stream, views[arm].pulls, 0, random.REWARDS, arm)
-        out[arm] = information(laws, views[0].best, closest, learner.discrete != 0)
-    return least if closest >= 0 else np.inf
+    return closest, least
+
+
+@internal
+def _write_divergences(learner: CandidatesLearner, member: int, out: Vector) -> None:
+    for arm in range(len(learner.views)):
+        view = learner.views[arm]
+        random.start(view.laws.stream, view.pulls, 0, random.REWARDS, arm)
+        out[arm] = information(view.laws, learner.views[0].best, member, learner.discrete != 0)
+
+
+@internal
+def _rival(
+    learner: CandidatesLearner, combination: Vector, margin: float, limit: float, out: Vector
+) -> float:
+    closest, least = _closest(learner, combination, margin, limit)
+    if closest < 0:
+        return np.inf
+    _write_divergences(learner, closest, out)
+    return least
+
+
+@internal
+def _evidence(
+    learner: CandidatesLearner,
+    combination: Vector,
+    margin: float,
+    limit: float,
+    effort: int,
+    out: Vector,
+) -> float:
+    marginal = log_marginal(learner.views[0])
+    closest, least = _closest(learner, combination, margin, limit - marginal)
+    if effort == EXACT and closest >= 0:  # The loss is shared out as it is expected to be.
+        _write_divergences(learner, closest, out)
+        expected = 1e-300
+        for arm in range(len(out)):
+            out[arm] *= learner.views[arm].pulls
+            expected += out[arm]
+        for arm in range(len(out)):
+            out[arm] *= max(least, 0.0) / expected
+    return least + marginal
 
 
 def share_likelihoods(beliefs: Sequence[Candidates]) -> None:
@@ -62,7 +102,7 @@ def share_likelihoods(beliefs: Sequence[Candidates]) -> None:
 def candidates_learner(
     beliefs: Sequence[Candidates], discrete: bool, needs: Collection[str]
 ) -> Learner:
-    """Join the arms' beliefs. For a ``rival``, their laws must be able to sample."""
+    """Join the arms' beliefs. To find a rival, their laws must be able to sample."""
     share_likelihoods(beliefs)
     return CandidatesLearner(
         arms=beliefs,
@@ -70,5 +110,6 @@ def candidates_learner(
         discrete=discrete,
         share=_share,
         draw=_draw if "draw" in needs else None,
+        evidence=_evidence if "evidence" in needs else None,
         rival=_rival if "rival" in needs else None,
     )

@@ -1,5 +1,7 @@
 """Find the peaks of a joint posterior, and fit a mixture of Student t laws to them."""
 
+import math
+
 import numpy as np
 
 from bandit_pp.compiled import random
@@ -54,6 +56,16 @@ def log_mixture(mixture: Mixture, point: Vector) -> float:
     for peak in range(1, mixture.peaks):
         total = np.logaddexp(total, _log_component(mixture, peak, point))
     return total
+
+
+@inline
+def log_normaliser(mixture: Mixture) -> float:
+    """What makes :func:`log_mixture` a density."""
+    size = len(mixture.point)
+    freedom = _FREEDOM + size
+    ratio = math.lgamma(0.5 * (freedom + size)) - math.lgamma(0.5 * freedom)
+    volume = 0.5 * size * np.log(freedom * np.pi * _WIDER**2)
+    return ratio - volume - np.log(mixture.weights[mixture.peaks - 1])
 
 
 @inline

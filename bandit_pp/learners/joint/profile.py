@@ -39,6 +39,7 @@ class Profile(Struct):
     estimates: Vector
     due: int  # 1 if the data has grown since the last fit by enough to matter.
     searched: float  # The observations at the last search from afar.
+    tolerance: float  # The part of a rise by which a search may miss it.
 
     rises: Vector
     depths: Vector  # Infinite where no member has that rise.
@@ -122,7 +123,7 @@ def _lift(profile: Profile, rise: float, expected: float, limit: float) -> int:
     copy(profile.peak, profile.point)
     _copy_rows(profile.frame, profile.point_frame)
     aim(search, rise, _STIFFNESS * expected)
-    return int(solve(search, profile.point, profile.point_frame, _NEAR / 2, limit))
+    return int(solve(search, profile.point, profile.point_frame, profile.tolerance, limit))
 
 
 @inline
@@ -179,16 +180,30 @@ def divergence(profile: Profile, arm: int, mean: float) -> float:
     return 0.5 * (profile.depths[arm] * rise / profile.rises[arm]) ** 2
 
 
+@inline
+def rise_to(profile: Profile, margin: float) -> float:
+    """How far the search's combination must rise to reach a margin; at least a trace."""
+    search, rise = profile.search, margin
+    for arm in range(len(profile.estimates)):
+        rise -= search.combination[arm] * profile.estimates[arm]
+    return max(
+        rise, 1e-3 * search.joint.arms[0].likelihood.spread / np.sqrt(1.0 + profile.searched)
+    )
+
+
+@inline
+def loss_at_rival(search: JointSearch) -> float:
+    """The log-likelihood that a solved point gives up, corrected for how it misses its rise."""
+    return -search.log_likelihood / (1.0 - search.violations[0]) ** 2
+
+
 @internal
-def rival(profile: Profile, combination: Vector, limit: float, out: Vector) -> float:
+def rival(profile: Profile, combination: Vector, margin: float, limit: float, out: Vector) -> float:
     """See ``Learner.rival``."""
-    search, joint, rise = profile.search, profile.search.joint, 0.0
+    search, joint = profile.search, profile.search.joint
     copy(combination, search.combination)
-    for arm in range(len(out)):
-        rise -= combination[arm] * profile.estimates[arm]
-    least = 1e-3 * joint.arms[0].likelihood.spread / np.sqrt(1.0 + profile.searched)
-    reached = profile.lift(max(rise, least), limit, limit)
-    lost = -search.log_likelihood / (1.0 - search.violations[0]) ** 2
+    reached = profile.lift(rise_to(profile, margin), limit, limit)
+    lost = loss_at_rival(search)
     if not (reached and lost < limit):
         return np.inf
     for arm in range(len(out)):
@@ -208,6 +223,7 @@ def new_profile(joint: JointLikelihood, pair: Laws) -> Profile:
         point_frame=zeros(size, size),
         rows=zeros(*joint.rows.shape),
         pair=pair,
+        tolerance=_NEAR / 2,
         refit=_refit,
         lift=_lift,
         **vectors(size, "peak", "point"),

@@ -1,0 +1,233 @@
+"""Compare the mix that looks best, the *leader*, with each other vertex of the program.
+
+The other would win, beyond a tolerance, if the means of the arms in which the two differ were
+shifted far enough. For independent arms the cheapest such shifts come from dynamic programming on a
+grid. Each shift is rounded down, so the result is never above the true least.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bandit_pp.budgets.simplex import Simplex, find_feasible, solve
+from bandit_pp.compiled.compiler import inline, internal
+from bandit_pp.compiled.structs import IntMatrix, Ints, Matrix, Struct, Vector, vectors, zeros
+from bandit_pp.learners.learner import Learner, learn, restart
+from bandit_pp.problem.setting import Setting
+
+MOST_STEPS = 256
+
+
+class Comparisons(Struct):
+    """The vertices, and the comparison of the leader with one of them."""
+
+    learner: Learner
+    mirror: Learner  # Of the negated rewards, which weighs falls. Unset for a joint model.
+    joint: int
+    weighs_evidence: int  # 1 if a shift costs its evidence, and 0 if its divergence.
+    tolerance: float
+    usable: Ints
+    simplex: Simplex
+    columns: IntMatrix  # By vertex: its arms and unspent resources, or -1.
+    shares: Matrix
+    leader: int
+
+    other: int
+    combination: Vector  # The other's shares less the leader's.
+    size: int
+    involved: Ints  # The first ``size`` are the arms in which the two differ.
+    grid: int  # Steps that one arm would need to close the whole gap.
+    steps: Ints  # Of each involved arm, in the last split.
+    costs: Matrix  # By involved arm and steps.
+    sums: Matrix  # The least cost of the first arms, by the sum of their steps.
+
+    split: Callable[[int, float], float]
+
+
+@internal
+def begin_comparing(both: Comparisons) -> None:
+    """Start a run. The learner is restarted by its owner."""
+    if not both.joint:
+        restart(both.mirror)
+    both.leader = both.other = -1
+    find_feasible(both.simplex)
+
+
+@inline
+def tell_mirror(both: Comparisons, arm: int, observation: float) -> None:
+    """Pass on an observation that the learner has had."""
+    if not both.joint:
+        learn(both.mirror, arm, observation)
+
+
+@inline
+def value_of(both: Comparisons, vertex: int) -> float:
+    """A vertex's mean reward at the estimates."""
+    value = 0.0
+    for row in range(both.shares.shape[1]):
+        if both.shares[vertex, row]:
+            value += (
+                both.shares[vertex, row] * both.learner.arms[both.columns[vertex, row]].estimate
+            )
+    return value
+
+
+@internal
+def follow_leader(both: Comparisons) -> bool:
+    """Find the best vertex at the estimates. Returns whether it has changed."""
+    lp, before, top = both.simplex, both.leader, -np.inf
+    if before >= 0 and len(both.shares) > 2 * len(both.usable):
+        for arm in both.usable:
+            lp.scores[arm] = both.learner.arms[arm].estimate
+        value = value_of(both, before)
+        if solve(lp) <= value + 1e-13 * abs(value):
+            return False
+    for vertex in range(len(both.shares)):
+        value = value_of(both, vertex)
+        if value > top or not vertex:
+            both.leader, top = vertex, value
+    return both.leader != before
+
+
+@internal
+def compare(both: Comparisons, other: int) -> bool:
+    """Set up the comparison with a vertex. Returns False if none is needed.
+
+    With no tolerance the leader is best if it beats its neighbours, which differ in one column.
+    """
+    ours, theirs, apart = both.columns[both.leader], both.columns[other], 0
+    for column in theirs:
+        apart += column >= 0
+    for column in ours:
+        shared = column < 0
+        for each in theirs:
+            shared |= each == column
+        apart += not shared
+    if other == both.leader or (not both.tolerance and apart > len(ours) + 1):
+        return False
+    for place in range(both.size):
+        both.combination[both.involved[place]] = 0.0
+    both.other, both.size, count = other, 0, 0
+    for vertex, sign in ((other, 1.0), (both.leader, -1.0)):
+        for row in range(len(ours)):
+            arm, share = both.columns[vertex, row], both.shares[vertex, row]
+            if share:
+                both.involved[count] = arm
+                count += both.combination[arm] == 0.0
+                both.combination[arm] += sign * share
+    for place in range(count):
+        arm = both.involved[place]
+        if abs(both.combination[arm]) > 1e-13:
+            both.involved[both.size], both.size = arm, both.size + 1
+        else:
+            both.combination[arm] = 0.0
+    return True
+
+
+@inline
+def rise_needed(both: Comparisons) -> float:
+    """By how much the combination of means must rise for the other vertex to win."""
+    rise = both.tolerance
+    for place in range(both.size):
+        arm = both.involved[place]
+        rise -= both.combination[arm] * both.learner.arms[arm].estimate
+    return max(rise, 0.0)
+
+
+@inline
+def shift_cost(both: Comparisons, place: int, rise: float, evidence: bool) -> float:
+    """What it costs for one involved arm to give so much of the rise."""
+    arm = both.involved[place]
+    weight, belief = both.combination[arm], both.learner.arms[arm]
+    mean = belief.estimate + rise / weight
+    if weight < 0.0:
+        belief, mean = both.mirror.arms[arm], -mean
+    if evidence:
+        return belief.evidence(mean if rise else -np.inf)
+    return belief.divergence(mean) if rise else 0.0
+
+
+@inline
+def split_cost(both: Comparisons) -> float:
+    """The cost of the last split's proportions, at the present estimates."""
+    unit, total = rise_needed(both) / both.grid, 0.0
+    for place in range(both.size):
+        total += shift_cost(both, place, unit * both.steps[place], both.weighs_evidence != 0)
+    return total if total == total else -np.inf
+
+
+@inline
+def split_evenly(both: Comparisons, grid: int) -> float:
+    """The cost of giving every involved arm the same part of the rise."""
+    both.grid = grid
+    for place in range(both.size):
+        both.steps[place] = (grid - both.size + 1 + place) // both.size
+    return split_cost(both)
+
+
+@internal
+def _tabulate(both: Comparisons, total: int, enough: float) -> None:
+    """Fill in each arm's costs. They never fall, so one that is enough stands for the rest."""
+    unit, evidence, costs = rise_needed(both) / both.grid, both.weighs_evidence != 0, both.costs
+    for place in range(both.size):
+        costs[place, 0] = shift_cost(both, place, 0.0, evidence)
+        enough -= costs[place, 0]
+    for place in range(both.size):
+        for steps in range(1, total + 1):
+            cost = costs[place, steps - 1]
+            if cost - costs[place, 0] <= enough:
+                cost = max(cost, shift_cost(both, place, unit * steps, evidence))
+            costs[place, steps] = cost
+
+
+@internal
+def _split(both: Comparisons, grid: int, enough: float) -> float:
+    """Find the cheapest split on a grid, and return its cost, or a lower bound above ``enough``."""
+    even, total = split_evenly(both, grid), grid - both.size + 1
+    if even == -np.inf:
+        return even
+    _tabulate(both, total, min(enough, even))
+    costs, sums, last = both.costs, both.sums, both.size - 1
+    for place in range(last):
+        for steps in range(total + 1):
+            least = costs[place, steps] + (sums[place - 1, 0] if place else 0.0)
+            for own in range(steps if place else 0):
+                least = min(least, costs[place, own] + sums[place - 1, steps - own])
+            sums[place, steps] = least
+    cheapest = np.inf
+    for place in range(last, 0, -1):
+        least, both.steps[place] = np.inf, 0
+        for own in range(total + 1):
+            cost = costs[place, own] + sums[place - 1, total - own]
+            if cost < least:
+                least, both.steps[place] = cost, own
+        cheapest = least if place == last else cheapest
+        total -= both.steps[place]
+    both.steps[0] = total
+    return cheapest
+
+
+def new_comparisons(
+    setting: Setting, learner: Learner, mirror: Learner | None, tolerance: float
+) -> Comparisons:
+    """Set up the comparisons of a setting's vertices. A joint model needs no ``mirror``."""
+    (bases, values), arms, lp = setting.vertices, len(setting.names), setting.simplex()
+    most = min(2 * bases.shape[1], arms + 1)
+    lp.allowed[:arms] = setting.reach > 0
+    learner.counts_ties = 1
+    return Comparisons(
+        learner=learner,
+        mirror=mirror,
+        joint=mirror is None,
+        tolerance=tolerance,
+        usable=setting.usable,
+        simplex=lp,
+        columns=np.where(values > 0, bases, -1),
+        shares=np.where(bases < arms, values, 0.0),
+        involved=zeros(most, dtype=np.int64),
+        steps=zeros(most, dtype=np.int64),
+        costs=zeros(most, MOST_STEPS + 1),
+        sums=zeros(most, MOST_STEPS + 1),
+        split=_split,
+        **vectors(arms, "combination"),
+    )

@@ -1,0 +1,1 @@
+"""Tell from the data alone whether the best mix is settled."""

@@ -1,0 +1,209 @@
+r"""The stopping rule: the leader is settled once every other vertex is ruled out.
+
+For independent arms, each belief gives the log of a test martingale against a mean. In one
+comparison they multiply to a martingale, since one arm moves at a time. A wrong leader is beaten by
+some vertex that the truth alone determines. So by Ville's inequality, and a union over the V
+vertices, a wrong leader is ever settled with a chance of at most :math:`V e^{-\text{evidence}}`. A
+joint model has one martingale for all comparisons, and needs no union.
+
+The *evidence* here has that allowance taken off, so it must reach :math:`\log(1 / \delta)`.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bandit_pp.compiled.arrays import fill
+from bandit_pp.compiled.compiler import inline, internal, kernel
+from bandit_pp.compiled.structs import Ints, Matrix, Struct, Vector, vectors
+from bandit_pp.errors import Unsupported
+from bandit_pp.families.base import Family
+from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.learner import EXACT, LAST_RIVAL, ROUGH, learn, restart
+from bandit_pp.problem import Setting
+from bandit_pp.problem.comparisons import (
+    MOST_STEPS,
+    Comparisons,
+    begin_comparing,
+    compare,
+    follow_leader,
+    new_comparisons,
+    split_cost,
+    split_evenly,
+    tell_mirror,
+)
+
+_NEEDS = ("divergence", "evidence")
+
+
+class Rule(Struct):
+    """The rule, with beliefs of its own, so that it does not depend on the policy's."""
+
+    both: Comparisons
+    level: float  # The evidence that settles the leader.
+    ready: int  # 1 once every usable arm has its first observations.
+    doubted: int  # 1 if the present comparison fell short at the last look.
+    parts: Vector  # The log-likelihood that each arm gives up at the last rival.
+
+    evidence: Callable[[float, int], float]
+
+
+@kernel
+def begin_rule(rule: Rule) -> None:
+    """Forget every observation."""
+    restart(rule.both.learner)
+    begin_comparing(rule.both)
+    rule.ready = rule.doubted = 0
+
+
+@inline
+def observe(rule: Rule, arm: int, observation: float) -> None:
+    """Learn from an observation."""
+    learn(rule.both.learner, arm, observation)
+    tell_mirror(rule.both, arm, observation)
+
+
+@kernel
+def observe_each(rule: Rule, arms: Ints, values: Vector, counts: Ints) -> None:
+    """Learn from observations that were each made so many times."""
+    for i in range(len(arms)):
+        for _ in range(counts[i]):
+            observe(rule, arms[i], values[i])
+
+
+@inline
+def _allowance(rule: Rule, log_martingale: float) -> float:
+    """What the union costs, and the martingales that cannot be multiplied with the others.
+
+    The logs of g independent martingales' highest values sum to at most a Gamma(g) variable.
+    """
+    both, apart, others = rule.both, 0, 0
+    for place in range(both.size):
+        own = both.learner.arms[both.involved[place]].stands_apart
+        apart, others = apart + own, max(others, 1 - own)
+    term = total = 1.0
+    for i in range(1, apart + others):
+        term *= min(max(log_martingale, 0.0), 1e3) / i
+        total += term
+    return np.log(total * len(both.shares))
+
+
+@internal
+def _evidence(rule: Rule, enough: float, effort: int) -> float:
+    """That against the present comparison. Above ``enough`` it may be a lower bound."""
+    both = rule.both
+    if both.joint:
+        return both.learner.evidence(both.combination, both.tolerance, enough, effort, rule.parts)
+    for place in range(both.size):
+        arm = both.involved[place]
+        both.learner.arms[arm].exact = both.mirror.arms[arm].exact = effort == EXACT
+    fine, needed = min(128 * (both.size - 1), MOST_STEPS), enough
+    for _ in range(8 if effort != LAST_RIVAL else 0):
+        needed = enough + _allowance(rule, needed + 0.1)
+    if effort == LAST_RIVAL:
+        value = split_cost(both)
+    else:
+        value = split_evenly(both, fine) if effort == ROUGH else np.inf
+        if value >= needed:
+            value = both.split(3 * both.size, needed)
+            value = value if value >= needed else both.split(fine, needed)
+    return value - _allowance(rule, value)
+
+
+@inline
+def _is_ready(rule: Rule) -> bool:
+    if not rule.ready:
+        pulls = 0
+        for arm in rule.both.usable:
+            belief = rule.both.learner.arms[arm]
+            if belief.pulls < belief.first_pulls:
+                return False
+            pulls += belief.pulls
+        rule.ready = pulls > 0
+    return rule.ready != 0
+
+
+@internal
+def _beats_all(rule: Rule, effort: int) -> bool:
+    """Go through the comparisons from the last one, and stay at the first that falls short."""
+    both, first = rule.both, max(rule.both.other, 0)
+    for turn in range(len(both.shares)):
+        needed = compare(both, (first + turn) % len(both.shares))
+        if needed and not rule.evidence(rule.level + 0.01, effort) >= rule.level:
+            return False
+    return True
+
+
+@inline
+def is_settled(rule: Rule) -> bool:
+    """Look at the data. Mostly the rival that was too close last time still is."""
+    both = rule.both
+    if not _is_ready(rule):
+        return len(both.shares) == 1
+    both.learner.refresh()
+    as_before = not follow_leader(both) and rule.doubted != 0
+    if as_before and rule.evidence(rule.level, LAST_RIVAL) < rule.level:
+        return False
+    rule.doubted = 1
+    return _beats_all(rule, ROUGH) and _beats_all(rule, EXACT)
+
+
+@kernel
+def find_leader(rule: Rule) -> bool:
+    """Bring the leader up to date. Returns False if some arm lacks its first observations."""
+    if not _is_ready(rule):
+        return False
+    rule.both.learner.refit()
+    rule.both.learner.refresh()
+    follow_leader(rule.both)
+    return True
+
+
+@kernel
+def weigh_others(rule: Rule, others: Ints, enough: float, evidence: Vector, parts: Matrix) -> None:
+    """Write the evidence against some vertices, and for the first few each arm's loss."""
+    both = rule.both
+    rule.doubted = 0
+    for i in range(len(others)):
+        evidence[i] = np.inf
+        if compare(both, others[i]):
+            evidence[i] = rule.evidence(enough, EXACT)
+            enough = min(enough, max(evidence[i], rule.level) + 0.01)
+            if i < len(parts) and evidence[i] < rule.level:
+                if not both.joint:
+                    _split_losses(rule)
+                for arm in range(len(rule.parts)):
+                    parts[i, arm] = rule.parts[arm]
+
+
+@internal
+def _split_losses(rule: Rule) -> None:
+    both = rule.both
+    fill(rule.parts, 0.0)
+    both.weighs_evidence = 0
+    both.split(both.grid, np.inf)
+    both.weighs_evidence = 1
+    for place in range(both.size):
+        rule.parts[both.involved[place]] = both.costs[place, both.steps[place]]
+
+
+def new_rule(setting: Setting, error: float = 1.0, tolerance: float = 0.0) -> Rule:
+    """The rule for a setting's own families, before any observation."""
+
+    def belief(family: Family) -> Belief:
+        return family.belief(_NEEDS)
+
+    model = setting.model
+    try:
+        learner = model.learner(_NEEDS, belief)
+        mirror = None if model.joint else replace(model, sign=-model.sign).learner(_NEEDS, belief)
+    except Unsupported as cause:
+        raise Unsupported(f"The stopping rule cannot judge {cause}.") from None
+    both = new_comparisons(setting, learner, mirror, tolerance)
+    both.weighs_evidence = 1
+    rule = Rule(
+        both=both, level=-np.log(error), evidence=_evidence, **vectors(len(setting.names), "parts")
+    )
+    begin_rule(rule)
+    return rule
