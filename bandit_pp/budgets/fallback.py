@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from bandit_pp.budgets.funding import Funding, Ints, least_balances, order_pulls
+from bandit_pp.budgets.funding import Funding, Ints, least_balances
 from bandit_pp.budgets.units import Units
 
 _SHORTEST, _LONGEST = 24, 2000  # Of a cycle of several arms.
@@ -50,7 +50,8 @@ def plan_fallback(units: Units, usable: Ints, paid: int, rounds: int) -> Funding
     elif (counts := _cheapest_counts(units, usable, paid)) is None:
         return None
     else:
-        tour = order_pulls(net, units.size, counts, (0,) * net.shape[1], strict=False) or []
+        evenly = np.concatenate([(np.arange(count) + 0.5) / max(count, 1) for count in counts])
+        tour = np.repeat(np.arange(len(counts)), counts)[np.argsort(evenly, kind="stable")].tolist()
     needs, (turns, rest) = least_balances(net[tour]), divmod(rounds, len(tour))
     needs[:, :paid] = (turns * net[tour].sum(axis=0) + net[tour[:rest]].sum(axis=0))[:paid]
     if (needs[0, :paid] > 0).any():

@@ -56,12 +56,12 @@ def plan_funding(units: Units, usable: Ints, soft: int) -> Funding | Shortfall:
     if counts is None:
         return Shortfall(culprit, None)
     exact = net.astype(object)
-    tour = order_pulls(exact, units.size, counts, (0,) * len(growing), strict=False)
+    tour = _order(exact, units.size, counts, (0,) * len(growing), strict=False)
     assert tour is not None
     enough = least_balances(exact[tour])[0]
     reserve = np.array(units.reserve, object) * hard
     if (enough > reserve).any():
-        tour = order_pulls(exact, units.size, counts, tuple(reserve), strict=True)
+        tour = _order(exact, units.size, counts, tuple(reserve), strict=True)
         if tour is None:
             return Shortfall(culprit, tuple(enough))
     return Funding(rows, usable[tour], least_balances(exact[tour]).astype(np.int64))
@@ -87,7 +87,7 @@ def _tour_counts(net: Ints, scaled: NDArray[np.float64]) -> Ints | None:
     return counts if (counts.astype(object) @ net.astype(object) <= 0).all() else None
 
 
-def order_pulls(
+def _order(
     net: NDArray[np.object_],
     size: NDArray[np.float64],
     counts: Ints,

@@ -23,6 +23,7 @@ Choice = tuple[int, bool]  # An arm, and whether it only saves up for another.
 
 # With several resources, a mix that spent everything would often find none of its arms payable.
 _WORKING_BALANCE = 2.0
+_MOST_DEBT = 10.0
 _OFF_PACE = 3.0, 0.002  # Dear pulls, and a part of the rounds left, by which a total may stray.
 
 
@@ -195,6 +196,9 @@ def pursue(mix: Mix, target: int, now: int) -> int:
     ledger, lp = mix.ledger, mix.simplex
     if payable(ledger, target):
         return target
+    for resource in range(ledger.soft):  # A wait for a share limit must not run up a debt.
+        if _spendable(mix, resource) < -_MOST_DEBT:
+            return track(mix)[0]
     best, shortest = -1, 32.0 + now / 8
     for row in range(len(lp.basis)):
         arm = lp.basis[row]

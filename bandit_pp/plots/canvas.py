@@ -1,6 +1,7 @@
 """What all plots share: axes, colours, and users' text that stays text."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -20,11 +21,46 @@ _COLOURS = (
     "#8C564B",
     "#BCBD22",
 )
+_DASHES = "-", (0, (5, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 1)), (0, (8, 1.5, 1, 1.5, 1, 1.5))
+_MARKERS = "os^Dv<>PXh*"
+_USUAL = {
+    "LeanUCB": 0,
+    "Thompson": 1,
+    "BlockUCB": 2,
+    "KLUCB": 3,
+    "IMED": 4,
+    "Tracking": 5,
+    "UCB1": 6,
+    "EqualSplit": 7,
+}
 
 
 def colour(index: int) -> str:
     """A colour from a palette that colour-blind readers can tell apart."""
     return _COLOURS[index % len(_COLOURS)]
+
+
+def styles(labels: Iterable[Any]) -> dict[Any, dict[str, Any]]:
+    """A colour, a dash and a marker for each policy's label.
+
+    They follow from the label, so a policy looks the same in every figure. Only where two labels
+    would get the same does the later one take the next that is free.
+    """
+    found: dict[Any, dict[str, Any]] = {}
+    taken: set[int] = set()
+    for label in sorted(map(str, labels), key=lambda each: (each not in _USUAL, each)):
+        kind = label.partition("(")[0]
+        index = _USUAL.get(kind, zlib.crc32(label.encode())) % len(_COLOURS)
+        while index in taken:
+            index = index + 1 if len(taken) >= len(_COLOURS) else (index + 1) % len(_COLOURS)
+        taken.add(index)
+        marker = _MARKERS[index % len(_MARKERS)]
+        found[label] = {
+            "color": colour(index),
+            "ls": _DASHES[index % len(_DASHES)],
+            "marker": marker,
+        }
+    return found
 
 
 def axes(ax: Axes | None, x: Any, y: Any) -> Axes:

@@ -1,4 +1,4 @@
-"""Plots of lock-on times and of the estimate's path."""
+"""Plots of lock-on and stopping times, and of the estimate's path."""
 
 import contextlib
 import json
@@ -17,20 +17,23 @@ from bandit_pp.summaries.reading import require
 from bandit_pp.theory.tails import lock_on_tail_bound
 
 
-def _times(dataset: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
-    censored = require(dataset, "censored", "bp.lock_on_times").values
-    return dataset["lock_on_time"].values, censored
+def _times(dataset: xr.Dataset) -> tuple[np.ndarray, np.ndarray, str]:
+    """The times, which of them are censored, and what they are called."""
+    censored = require(dataset, "censored", "bp.lock_on_times or bp.stopping_times").values
+    if "stopping_time" in dataset:
+        return dataset["stopping_time"].values, censored, "stopping time"
+    return dataset["lock_on_time"].values, censored, "lock-on time"
 
 
 def lock_on_histogram(times: xr.Dataset, *, bins: int = 50, ax: Axes | None = None) -> Axes:
-    """Plot a histogram of lock-on times. Censored runs stand apart, at their last mistake.
+    """Plot a histogram of lock-on or stopping times. Censored runs stand apart.
 
     >>> pair = bp.families.Bernoulli().restricted_to(p=[0.3, 0.7])
     >>> bp.plots.lock_on_histogram(bp.lock_on_times(pair.at(p=0.7), seed=1)).get_xlabel()
     'lock-on time N'
     """
-    values, censored = _times(times)
-    ax, width = axes(ax, "lock-on time N", "runs"), values.max() // bins + 1
+    values, censored, name = _times(times)
+    ax, width = axes(ax, f"{name} N", "runs"), values.max() // bins + 1
     edges = (np.arange(0, values.max() + width + 1, width) - 0.5).tolist()
     bars = ax.hist(
         [values[~censored], values[censored]],
@@ -48,14 +51,15 @@ def lock_on_histogram(times: xr.Dataset, *, bins: int = 50, ax: Axes | None = No
 def lock_on_survival(times: xr.Dataset, arm: Arm | None = None, *, ax: Axes | None = None) -> Axes:
     """Plot P(N ≥ n) on a log scale, under its bound. A declared family's bound needs the ``arm``.
 
-    Censored runs widen the curve into a band, from "locked on at once" to "never".
+    Censored runs widen the curve into a band, from "locked on at once" to "never". Stopping times
+    are drawn in the same way, with no bound.
 
     >>> pair = bp.families.Bernoulli().restricted_to(p=[0.3, 0.7])
     >>> len(bp.plots.lock_on_survival(bp.lock_on_times(pair.at(p=0.7), seed=1)).lines)
     2
     """
-    values, censored = _times(times)
-    ax = axes(ax, "observations n", "P(N ≥ n)")
+    values, censored, name = _times(times)
+    ax = axes(ax, "observations n", f"P({name} N ≥ n)")
     n = np.unique(np.linspace(1, max(values.max(), 2), 400).astype(int))
     worst = np.where(censored, np.inf, values)
     least, most = (1 - np.searchsorted(np.sort(v), n) / len(v) for v in (values, worst))
@@ -67,8 +71,8 @@ def lock_on_survival(times: xr.Dataset, arm: Arm | None = None, *, ax: Axes | No
             n, least, most, color=colour(1), alpha=0.2
         )  # type: ignore[assignment]
     with contextlib.suppress(Unsupported):
-        arm = arm or arm_from(json.loads(times.attrs["arm"]))
-    if arm is not None:
+        arm = arm or (arm_from(json.loads(times.attrs["arm"])) if "arm" in times.attrs else None)
+    if arm is not None and "lock_on_time" in times:
         sparse = np.unique(np.append(n[::16], n[-1]))
         (entries["bound"],) = ax.plot(
             sparse, lock_on_tail_bound(arm, sparse), "--", color=INK, lw=1.2

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from bandit_pp import validation
 from bandit_pp.errors import InputError
-from bandit_pp.plots.canvas import FAINT, INK, axes, colour, legend, short
-from bandit_pp.summaries.reading import at_time, by_policy, loss_name, over_time
+from bandit_pp.plots.canvas import FAINT, INK, axes, colour, legend, short, styles
+from bandit_pp.summaries.reading import at_time, baselines, by_policy, loss_name, over_time
 from bandit_pp.theory.bound import Bound
 from bandit_pp.theory.forecast import expected
 
@@ -39,24 +39,25 @@ def regret(
         )
     values = over_time(runs, variable).transpose("policy", "run", "time")
     ax = axes(ax, "round n", f"{variable.replace('_', ' ')} (mean, and middle {prob:.0%} of runs)")
-    times, entries = values["time"].values, {}
-    for i, (label, paths) in enumerate(zip(values["policy"].values, values.values, strict=True)):
+    times, entries, looks = values["time"].values, {}, styles(values["policy"].values)
+    for label, paths in zip(values["policy"].values, values.values, strict=True):
+        look = looks[str(label)]
         ax.fill_between(
             times,
             *np.quantile(paths, [(1 - prob) / 2, (1 + prob) / 2], axis=0),
-            color=colour(i),
+            color=look["color"],
             alpha=0.15,
             lw=0,
         )
-        (entries[label],) = ax.plot(times, paths.mean(axis=0), color=colour(i), lw=1.8)
-    learning = values.drop_sel(policy="EqualSplit", errors="ignore")
+        (entries[label],) = ax.plot(times, paths.mean(axis=0), **look, lw=1.8, ms=4, markevery=[-1])
+    learning = values.drop_sel(policy=baselines(runs), errors="ignore")
     if 0 < len(learning) < len(values):  # Linear regret would flatten every other curve.
         low, high = learning.quantile([(1 - prob) / 2, (1 + prob) / 2], "run").values
         top = 1.6 * max(high.max(), float(learning.mean("run").max()))
         ax.set_ylim(min(low.min(), 0), min(top, ax.get_ylim()[1]) if top > 0 else None)
     if bound is not None:
         top, forecast = ax.get_ylim()[1], expected(bound, times.astype(float))[0]
-        (entries["forecast for a good policy"],) = ax.plot(times, forecast, "--", color=INK, lw=1.4)
+        (entries["forecast for a good policy"],) = ax.plot(times, forecast, "--", color=INK, lw=1)
         if 0 < bound.constant * np.log(times[-1]) <= 1.5 * top:
             (entries[f"M log n, M = {bound.constant:.4g}"],) = ax.plot(
                 times, bound.constant * np.log(times), ":", color=FAINT, lw=1.4
@@ -67,21 +68,21 @@ def regret(
 
 
 def regret_tails(runs: xr.Dataset, *, time: int | None = None, ax: Axes | None = None) -> Axes:
-    """Plot the share of runs whose regret reaches each value, on a log scale. Dots mark means.
+    """Plot the share of runs whose regret reaches each value, on a log scale, and the mean.
 
     >>> problem = bp.Bandit([bp.families.Bernoulli().at(p=p) for p in (0.3, 0.5)])
     >>> bp.plots.regret_tails(bp.simulate(problem, seed=1)).get_yscale()
     'log'
     """
     values = at_time(by_policy(runs, loss_name(runs)), time).transpose("policy", "run")
-    ax = axes(ax, f"{loss_name(runs).replace('_', ' ')} (dot: mean)", "share of runs at or above")
-    entries = {}
-    for i, (label, losses) in enumerate(zip(values["policy"].values, values.values, strict=True)):
-        above = np.arange(len(losses), 0, -1) / len(losses)
-        (entries[label],) = ax.step(np.sort(losses), above, where="pre", color=colour(i))
-        ax.plot(
-            losses.mean(), max((losses >= losses.mean()).mean(), above[-1]), "o", color=colour(i)
-        )
+    ax = axes(
+        ax, f"{loss_name(runs).replace('_', ' ')} (marker: mean)", "share of runs at or above"
+    )
+    entries, looks = {}, styles(values["policy"].values)
+    for label, losses in zip(values["policy"].values, values.values, strict=True):
+        above, look = np.arange(len(losses), 0, -1) / len(losses), looks[str(label)]
+        (entries[label],) = ax.step(np.sort(losses), above, where="pre", **look, ms=4, markevery=[])
+        ax.plot(losses.mean(), max((losses >= losses.mean()).mean(), above[-1]), **look)
     ax.set_yscale("log")
     legend(ax, entries)
     return ax

@@ -30,7 +30,7 @@ from bandit_pp.problem.comparisons import (
 
 _GROWTH = 1.06  # The scores are computed again once the rounds have grown by this factor.
 _WATCHED = 6.0  # Rivals count up to this far beyond the closest.
-_TIE = 0.02  # The loss that a tie counts as, so that its arms are still pulled.
+_LEAST_PART = 0.02  # Of a rival's loss, for each arm, whose estimate may be far off.
 
 
 class IdentifyState(State):
@@ -39,7 +39,7 @@ class IdentifyState(State):
     both: Comparisons
     due: float  # The round of the next plan.
     closest: float  # The least loss at the last one.
-    rarest: int  # An arm that has been pulled too little to trust its estimate, or -1.
+    turn: int  # The place of the arm that is next examined for having too few pulls.
     divergences: Vector  # To one rival.
     decays: Vector  # The factor by which a pull lowers its arm's score.
 
@@ -47,7 +47,7 @@ class IdentifyState(State):
 @internal
 def _reset(state: IdentifyState) -> None:
     begin_comparing(state.both)
-    state.due = state.closest = 0.0
+    state.due, state.closest, state.turn = 0.0, 0.0, 0
 
 
 @internal
@@ -66,8 +66,7 @@ def _closest_rival(state: IdentifyState, limit: float) -> float:
         lost = both.split(min(12 * both.size, 256), limit)
     for place in range(both.size if lost < limit else 0):
         arm, part = both.involved[place], both.costs[place, both.steps[place]]
-        part = max(part, _TIE) if lost < _TIE and both.costs[place, 1] < np.inf else part
-        state.divergences[arm] = part / state.arms[arm].pulls
+        state.divergences[arm] = max(part, _LEAST_PART * max(lost, 1.0)) / state.arms[arm].pulls
     return lost
 
 
@@ -90,7 +89,7 @@ def _add_rival(state: IdentifyState, lost: float, least: float) -> None:
 
 @internal
 def _plan(state: IdentifyState) -> None:
-    both, least, rarest = state.both, np.inf, state.usable[0]
+    both, least = state.both, np.inf
     follow_leader(both)
     fill(state.scores, 0.0)
     fill(state.decays, 0.0)
@@ -108,9 +107,6 @@ def _plan(state: IdentifyState) -> None:
             state.scores[arm], state.decays[arm] = 1.0 / (1.0 + belief.asked), 0.0
         fall = state.decays[arm] / state.scores[arm] if state.decays[arm] else 0.0
         state.decays[arm] = np.exp(-min(max(fall, 1.0 / (1.0 + belief.asked)), 1.0))
-        rarest = arm if belief.asked < state.arms[rarest].asked else rarest
-    starved = (state.arms[rarest].asked + 0.5 * len(state.usable)) ** 2 * len(state.usable)
-    state.rarest = rarest if starved < state.round else -1
     state.closest, state.due = min(least, ceiling, 1e6), _GROWTH * state.round
 
 
@@ -118,16 +114,12 @@ def _plan(state: IdentifyState) -> None:
 def _choose(state: IdentifyState) -> int:
     if state.round >= state.due:
         _plan(state)
-    if state.rarest >= 0:
-        arm = (
-            pursue(state.mix, state.rarest, state.round)
-            if len(state.ledger.balance)
-            else state.rarest
-        )
-        state.reason = EXPLORING if arm == state.rarest else SAVING
-        state.rarest = -1 if arm == state.rarest else state.rarest
+    count, rare = len(state.usable), state.usable[state.turn]
+    if count * (state.arms[rare].asked + 0.5 * count) ** 2 < state.round:
+        arm = pursue(state.mix, rare, state.round) if len(state.ledger.balance) else rare
+        state.reason = EXPLORING if arm == rare else SAVING
     else:
-        arm = state.spend()
+        arm, state.turn = state.spend(), state.turn + 1 if state.turn + 1 < count else 0
     state.scores[arm] *= state.decays[arm]
     return arm
 

@@ -212,12 +212,7 @@ class LeanUCB(TakesHorizon):
         validation.number("foresight", self.foresight, 0)
 
     def constants(self, setting: Setting) -> list[float]:
-        return [
-            self.foresight,
-            self.horizon or 0,
-            _BUDGETED_CROWDING if setting.budget else 1.0,
-            *self.__dict__.get("tune", (0.2, 0.4, 10)),
-        ]
+        return [self.foresight, self.horizon or 0, _BUDGETED_CROWDING if setting.budget else 1.0]
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
         return LeanState(

@@ -1,5 +1,6 @@
 """Check that a dataset is what a summary, plot or check expects."""
 
+import json
 from typing import Any
 
 import xarray as xr
@@ -71,6 +72,12 @@ def require(dataset: Any, variable: str, source: str = "bp.simulate") -> xr.Data
 def loss_name(runs: Any) -> str:
     """What to rank by. Under the average rule, overspending can make regret negative."""
     return "optimality_effect" if getattr(runs, "attrs", {}).get("rule") == "average" else "regret"
+
+
+def baselines(runs: xr.Dataset) -> list[str]:
+    """The labels of the policies that learn nothing."""
+    described = json.loads(runs.attrs.get("policies", "{}"))
+    return [label for label, each in described.items() if each["policy"] == "EqualSplit"]
 
 
 def by_policy(runs: Any, variable: str) -> xr.DataArray:
