@@ -1,15 +1,58 @@
 """How results print in a terminal and in a notebook."""
 
 import html
+import math
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def figure(value: float) -> str:
-    """Write a number to six significant digits."""
-    return f"{value:.6g}"
+def figure(value: float, digits: int = 6) -> str:
+    """Write a number to so many significant digits."""
+    return f"{value:.{digits}g}"
+
+
+def for_reading(value: float, digits: int = 6) -> str:
+    """Write a number for a page: with commas between thousands, and a dash if there is none."""
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else "∞" if value > 0 else "−∞"
+    if 1e3 <= abs(rounded := float(figure(value, digits))) < 1e15 and rounded.is_integer():
+        return f"{rounded:,.0f}".replace("-", "−")
+    return figure(value + 0.0, digits).replace("-", "−")
+
+
+def to_error(error: float, *values: float) -> list[str]:
+    """Write numbers to the first digit of their error, or to its second if the first is 1 or 2.
+
+    >>> to_error(0.0123, 0.90678), to_error(450, 12345.6)
+    (['0.907'], ['12,300'])
+    """
+    if not 0 < error < math.inf:
+        return [for_reading(value, 6 if error == 0 else 3) for value in values]
+    places = -math.floor(math.log10(error / 3))
+    return [
+        f"{round(value, places) + 0.0:,.{max(places, 0)}f}".replace("-", "−")
+        if abs(value) < 1e15 and places <= 12
+        else for_reading(value, 3)
+        for value in values
+    ]
+
+
+def with_interval(middle: float, low: float, high: float) -> list[str]:
+    """Write an estimate and its interval, to the digits that the interval's shorter side supports.
+
+    >>> with_interval(0.90678, 0.89851, 0.91466), with_interval(48.3, 21.7, 51234.0)
+    (['0.907', '0.899', '0.915'], ['48', '22', '51,000'])
+    """
+    sides = [side for side in (middle - low, high - middle) if side > 0]
+    nearer = min(sides, default=0.0)
+    return [
+        to_error(max(nearer, abs(value - middle) / 10) if math.isfinite(middle) else middle, value)[
+            0
+        ]
+        for value in (middle, low, high)
+    ]
 
 
 def two_digits(count: float) -> str:

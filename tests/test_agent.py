@@ -177,7 +177,7 @@ def test_bad_files_get_a_clear_error(tmp_path):
         spoil()
         with pytest.raises(InputError, match="truncated, damaged, or not a saved agent"):
             bp.Agent.load(path)
-    events.assign_attrs(format_version=2).to_netcdf(path)
+    events.assign_attrs(format_version=3).to_netcdf(path)
     with pytest.raises(InputError, match="Upgrade"):
         bp.Agent.load(path)
 

@@ -40,6 +40,7 @@ BUILT_IN = [
     and each not in (P.Policy, P.Index, P.BayesOptimal)
 ]
 POLICIES = [*BUILT_IN, hoeffding]
+LINEAR = ["LockOnIndex", "EqualSplit", "Identify"]  # Their regret is linear by design.
 LEVELS = [0.1, 0.5, 0.9, 0.3, 0.7]
 FAMILIES = {
     "bernoulli": lambda q: COIN.at(p=q),
@@ -93,7 +94,7 @@ def assert_sound(runs, bandit):
 def assert_sublinear(runs, variable, start=0.0):
     """Linear growth multiplies tenfold over a decade, and a square root 3.2 times."""
     late, early = (start + runs[variable].isel(time=k).mean("run") for k in (-1, -2))
-    growing = (late > 6 * abs(early) + 10) & ~runs["policy"].isin(["LockOnIndex", "EqualSplit"])
+    growing = (late > 6 * abs(early) + 10) & ~runs["policy"].isin(LINEAR)
     assert not growing.any(), late.to_series()
 
 
@@ -136,7 +137,7 @@ def test_ties_split_evenly(family, budget):
     policies = [
         policy
         for policy in accepted(bandit)
-        if policy.name not in ("LaiRobbins", "ForcedSampling", "EqualSplit")
+        if policy.name not in ("LaiRobbins", "ForcedSampling", "Identify", "EqualSplit")
     ]
     lead = (
         -bp.simulate(bandit, policies, horizon=41, runs=1000, seed=1)["pulls"]
@@ -145,9 +146,9 @@ def test_ties_split_evenly(family, budget):
     )
     for row in lead.values[..., 0]:
         assert agrees(row, 0)
-    # These two visit the arms in turn, so one arm can be a pull ahead by design.
+    # These visit the arms in turn, so one arm can be a pull ahead by design.
     turns = bp.simulate(
-        bandit, [P.LaiRobbins(), P.ForcedSampling()], horizon=400, runs=1000, seed=1
+        bandit, [P.LaiRobbins(), P.ForcedSampling(), P.Identify()], horizon=400, runs=1000, seed=1
     )["pulls"]
     for row in turns.isel(time=-1, arm=[0, 1]).diff("arm").values[..., 0]:
         assert abs(row.mean()) <= 1 or agrees(row - np.sign(row.mean()), 0)
@@ -252,7 +253,8 @@ def test_rescaling_rewards_changes_no_choice(family, budget):
         kind = F.Normal(sigma=scale) if family is NOISY else family
         return normals(shift + scale * np.array(FIVE_MEANS), budget, kind, sigma=scale)
 
-    policies = accepted(problem(0, 1))
+    # Identify gives two arms exactly equal scores, so rounding orders them.
+    policies = [policy for policy in accepted(problem(0, 1)) if policy != P.Identify()]
     pulls = [
         bp.simulate(problem(*units), policies, horizon=500, runs=5, seed=1)["pulls"]
         for units in ((0, 1), (-3, 1e-4), (1e4, 250))

@@ -112,7 +112,32 @@ def test_a_report_from_a_log(tmp_path, capsys):
     assert main(["report", "pilot.csv", *options, *QUICK]) == 0
     value = float(re.search(r"z = ([\d.]+) \(95% interval", capsys.readouterr().out)[1])
     assert value == pytest.approx(0.65, abs=0.01)
-    assert "What the data says" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    opening = "For “Alive”, where higher is better, 50% “new, dear” with 50% “old” is the choice."
+    assert page.index(opening) < page.index("This is settled") < page.index("Regret constant")
+
+
+def test_a_report_on_a_total_with_a_control_arm(tmp_path, capsys):
+    (tmp_path / "pilot.csv").write_text("arm,deaths,count\na,30,100\nb,22,100\nc,20,100")
+    budget = "--costs a=1 b=2 c=6 --total 900 --rounds 300 --min-share a=0.2 --minimize --runs 20"
+    assert main(["report", "pilot.csv", "--successes", "deaths", *budget.split()]) == 0
+    page, runs = (tmp_path / "report.html").read_text(), xr.load_dataset("report.nc")
+    assert "“deaths”, where lower is better, 50% “b”, 30% “c” with 20% “a” looks best" in page
+    assert re.search(r"not settled.* about [\d,]+ more pulls", page)
+    assert "“a” gets at least 20% of the pulls" in page
+    assert not re.search(
+        r"\d\.0*[1-9]\d{3}", re.sub('src="[^"]*"', "", page.partition("<details>")[0])
+    )
+    assert (runs["pulls"].sel(time=300) @ xr.DataArray([1, 2, 6], dims="arm")).max() <= 900
+
+
+def test_a_policy_keeps_its_look_across_figures():
+    policies = [P.EqualSplit(), P.Thompson(), P.KLUCB(), P.Thompson(label="mine")]
+    runs = bp.simulate(model("five_arms")["bandit"], policies, horizon=50, runs=5)
+    whole = bp.plots.regret(runs).lines
+    part = bp.plots.regret_tails(runs.isel(policy=[3, 2])).lines[::2]
+    assert [line.get_color() for line in part] == [whole[3].get_color(), whole[2].get_color()]
+    assert len({line.get_marker() for line in whole}) == 4
 
 
 def test_a_problem_that_no_policy_can_play_still_gets_its_bound(tmp_path, capsys):

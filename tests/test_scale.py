@@ -45,9 +45,11 @@ def kill_a_busy_worker(client, killed):
 if __name__ == "__main__":
     bandit = bp.Bandit([lifetime().at(scale=s) for s in (1, 2, 3)], bp.Budget([1, 2, 4], 3))
     arm = lifetime().restricted_to(scale=[1, 2]).at(scale=1)
+    coins = bp.Bandit([bp.families.Bernoulli().at(p=p) for p in (0.3, 0.6)])
     calls = [
         lambda **k: bp.simulate(bandit, [mine, bp.policies.KLUCB()], runs=400, seed=1, **k),
         lambda **k: bp.lock_on_times(arm, seed=1, **k),
+        lambda **k: bp.stopping_times(coins, runs=50, seed=1, **k),
         lambda **k: bp.sweep(bandit, per_round=np.linspace(1, 5, 9), **k),
     ]
     local, killed = [call() for call in calls], []

@@ -21,6 +21,7 @@ from bandit_pp.checks.regret import (
     regret_growth,
     uniformly_fast,
 )
+from bandit_pp.checks.stopping import error_rate
 from bandit_pp.checks.suite import run_all
 from bandit_pp.checks.verdict import CheckFailed, Finding, Verdict, Verdicts
 
@@ -34,6 +35,7 @@ __all__ = [
     "budget_kept_on_average",
     "budget_never_exceeded",
     "complementary_slackness",
+    "error_rate",
     "estimator_consistent",
     "every_arm_pulled",
     "finite_regret_impossible",

@@ -9,7 +9,8 @@ BUILT_IN = {name.lower(): name for name in families.__all__ if name not in ("Arm
 COLUMNS = ("arm", "reward", "count", "successes", "cost", "spend", "time")
 READING = ("sheet", "decimal", "dayfirst", "encoding", "missing")
 CHOICES = ("minimize", "borrow", "allow_misfit", "allow_drift")
-FITTING = ("family", "known", "costs", "per_round", "rule", "reserve", *CHOICES)
+BUDGET = ("costs", "per_round", "total", "rounds", "min_share", "max_share", "rule", "reserve")
+FITTING = ("family", "known", *BUDGET, *CHOICES)
 
 
 def _number(text: str) -> float:
@@ -41,9 +42,16 @@ def parser() -> argparse.ArgumentParser:
         default="report.html",
         help="the page; the dataset goes beside it as .nc (default: %(default)s)",
     )
-    add("--horizon", type=_number, default=10_000, help="rounds in each run (default: %(default)s)")
+    add("--horizon", type=_number, help="rounds in each run (default: a total's, or 10000)")
     add("--runs", type=_number, default=200, help="runs of each policy (default: %(default)s)")
     add("--seed", type=_number, default=0, help="(default: %(default)s)")
+    add(
+        "--error",
+        type=float,
+        default=0.05,
+        help="the chance of settling on a wrong mix (default: %(default)s)",
+    )
+    add("--tolerance", type=float, default=0, help="accept a mix within this of the best")
     add("--workers", type=_number, help="threads (default: one for each core)")
 
     add = report.add_argument_group("reading a log").add_argument
@@ -91,6 +99,11 @@ def parser() -> argparse.ArgumentParser:
         metavar="RATE",
         help="the budget per round; RESOURCE=RATE for each cost:RESOURCE column",
     )
+    add("--total", nargs="+", metavar="SUM", help="in place of --per-round: a sum for --rounds")
+    add("--rounds", type=_number, help="the rounds that --total must last")
+    for flag, end in {"--min-share": "least", "--max-share": "most"}.items():
+        meaning = f"the {end} of the pulls that an arm may have, such as control=0.1"
+        add(flag, nargs="+", action="extend", metavar="ARM=SHARE", help=meaning)
     add("--rule", choices=("strict", "average"), help="the budget rule (default: strict)")
     add("--reserve", type=_number, help="the opening balance (default: 0)")
     add(

@@ -13,7 +13,7 @@ from bandit_pp.display import figure
 from bandit_pp.errors import InputError
 from bandit_pp.execution.files import local_path, replacing
 from bandit_pp.problem import Bandit
-from bandit_pp.report import analyse, render
+from bandit_pp.report import analyse, opening, render
 from bandit_pp.summaries import summarize
 from bandit_pp.theory.bound import lower_bound
 
@@ -44,9 +44,12 @@ def report(options: argparse.Namespace) -> None:
     """Print the bound and a summary of the policies, and write the page and the dataset."""
     local_path("--output", options.output)  # Refuses a URL, and a path that cannot be reached.
     source, page = options.source.expanduser(), Path(options.output).expanduser()
-    size = {
-        name: validation.count(f"--{name}", getattr(options, name)) for name in ("horizon", "runs")
-    }
+    runs = validation.count("--runs", options.runs)
+    horizon = None if options.horizon is None else validation.count("--horizon", options.horizon)
+    rule = (
+        validation.number("--error", options.error, 0, 0.5, closed=False),
+        validation.number("--tolerance", options.tolerance, 0),
+    )
     _check_output(page, source)
     _check_dataset(page.with_suffix(".nc"))
     if source.suffix.lower() == ".py":
@@ -60,19 +63,15 @@ def report(options: argparse.Namespace) -> None:
     else:
         fit = fit_log(options)
         defined = {"bandit": fit.bandit, "__doc__": f"The log {source.name}"}
-        print(f"{fit}\n\nAt the estimates:")
     bound = lower_bound(defined["bandit"])
-    print(
-        bound,
-        f"Forecast for a good policy: {bound.forecast(size['horizon'])!r}".replace(": A", ": a"),
-        sep="\n",
-        flush=True,
-    )
-    analysis = analyse(
-        bound, fit, defined.get("policies"), seed=options.seed, workers=options.workers, **size
-    )
+    horizon = horizon or bound.bandit.setting.rounds or 10_000
+    decision = opening.from_data(fit, *rule) if fit else opening.from_model(bound, *rule)
+    print(*decision, sep="\n", end=f"\n\n{fit}\n\nAt the estimates:\n" if fit else "\n\n")
+    print(f"{bound}\n{bound.forecast(horizon)!r} is forecast for a good policy.", flush=True)
+    study = {"seed": options.seed, "workers": options.workers, "horizon": horizon, "runs": runs}
+    analysis = analyse(decision, bound, fit, defined.get("policies"), **study)
     if analysis.runs is not None:
-        print(f"\nRegret after {size['horizon']:,} rounds, over {size['runs']:,} runs")
+        print(f"\nRegret after {horizon:,} rounds, over {runs:,} runs")
         print(summarize(analysis.runs).to_string(float_format=lambda value: f"{value:.4g}"))
     for name, times in analysis.lock_on.items():
         mean, error = summarize(times).loc["mean"].iloc[:2]

@@ -96,28 +96,45 @@ def _family(options: argparse.Namespace, rewards: Any) -> families.Family:
     return family(**known) if callable(family) else family
 
 
+def _numbers(option: str, items: list[str] | None) -> dict[str, float]:
+    return {name: _number(option, text) for name, text in _pairs(option, items or []).items()}
+
+
+def _amount(option: str, items: list[str] | None) -> Any:
+    """Read one number, or a number for each resource."""
+    if items and len(items) == 1 and "=" not in items[0]:
+        return _number(option, items[0])
+    return _numbers(option, items) or None
+
+
 def _budget(options: argparse.Namespace, logged: dict[str, Any]) -> Budget | None:
-    if options.per_round is None:
+    rate, total = _amount("--per-round", options.per_round), _amount("--total", options.total)
+    least, most = (
+        _numbers("--min-share", options.min_share),
+        _numbers("--max-share", options.max_share),
+    )
+    if (total is None) != (options.rounds is None) or None not in (rate, total):
+        raise InputError("Give either --per-round, or both --total and --rounds.")
+    if rate is None and total is None:
         if any(
             (options.costs, options.cost, options.spend, options.rule, options.reserve is not None)
         ):
-            raise InputError("A budget needs a rate. Give --per-round.")
-        return None
-    costs: Any = {
-        k: _number("--costs", v) for k, v in _pairs("--costs", options.costs or []).items()
-    }
-    if not (costs := costs or logged):
+            raise InputError("A budget needs a rate. Give --per-round, or --total and --rounds.")
+        return Budget(min_share=least, max_share=most) if least or most else None
+    if not (costs := _numbers("--costs", options.costs) or logged):
         raise InputError(
-            "--per-round needs costs. Give --costs ARM=COST ..., --cost COLUMN or --spend COLUMN."
+            "A budget needs costs. Give --costs ARM=COST ..., --cost COLUMN or --spend COLUMN."
         )
-    if len(options.per_round) == 1 and "=" not in options.per_round[0]:
-        rate: Any = _number("--per-round", options.per_round[0])
-    else:
-        rate = {
-            k: _number("--per-round", v)
-            for k, v in _pairs("--per-round", options.per_round).items()
-        }
-    return Budget(costs, rate, rule=options.rule or "strict", reserve=options.reserve or 0)
+    return Budget(
+        costs,
+        rate,
+        total=total,
+        rounds=options.rounds,
+        min_share=least,
+        max_share=most,
+        rule=options.rule or "strict",
+        reserve=options.reserve or 0,
+    )
 
 
 def fit_log(options: argparse.Namespace) -> Fit:

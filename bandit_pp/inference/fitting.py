@@ -21,7 +21,7 @@ from bandit_pp.inference.posteriors import FittedArm, fit_arm
 from bandit_pp.inference.results import Fit
 from bandit_pp.inference.scrutiny import Scrutiny
 from bandit_pp.inference.tree import fit_groups
-from bandit_pp.logs.reading import read_log
+from bandit_pp.logs.reading import outcome_name, read_log
 from bandit_pp.logs.samples import split, with_arms_of
 from bandit_pp.problem import Bandit, Budget, Setting
 from bandit_pp.theory.constant import bounds
@@ -89,6 +89,7 @@ def fit(
         validation.flag("allow_drift", allow_drift),
     )
     log = read_log(log)
+    outcome = outcome_name(log)
     whole = family.model.joint if isinstance(family, Setting) else family
     if getattr(whole, "arms", ()):
         log = with_arms_of(log, whole.arms)  # type: ignore[union-attr]
@@ -128,6 +129,7 @@ def fit(
         )
     tree = _tree(setting, arms, adequacy, size, searched)
     tree.attrs.update(provenance("fit", setting=setting.describe(), seed=seed, borrowed=borrowed))
+    tree.attrs["outcome"] = outcome
     centres = {name: each.centre for name, each in arms.items()}
     bandit = Bandit(centres, setting.budget, minimize=setting.minimize)
     return Fit(tree, bandit, prob, tuple(scrutiny.notes), arms, arms | alone)

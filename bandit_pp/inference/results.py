@@ -135,16 +135,16 @@ class Fit(Printable):
         teach(rule, setting, *columns_of((arm.sample for arm in self.arms.values()), positions))
         return decide(rule, setting, error, tolerance)
 
-    def gain_over_equal_split(self) -> tuple[float, float, float]:
-        """By how much the recommended mix beats an equal split per pull, and an interval.
+    def gain_over_equal_split(self, shares: Any = None) -> tuple[float, float, float]:
+        """By how much a mix beats an equal split per pull, with the two ends of an interval.
 
-        The split is that of ``EqualSplit``. The mix was chosen for looking best, so the lower
-        end is widened to hold for every vertex at once, as it would be for a normal posterior.
+        By default the mix is the recommended one. The split is that of ``EqualSplit``. The mix
+        was chosen for looking best, so the lower end is widened to hold for every vertex at once,
+        as it would be for a normal posterior.
         """
         setting = self.bandit.setting
-        contrast = self.recommended_shares.values - equal_shares(
-            setting.units.scaled, setting.usable
-        )
+        shares = np.asarray(self.recommended_shares if shares is None else shares, float)
+        contrast = shares - equal_shares(setting.units.scaled, setting.usable)
         gains = setting.sign * np.stack([arm.means for arm in self._alone.values()], axis=1)
         gain, drawn = float(setting.sign * self._estimates @ contrast), gains @ contrast
         middle, low, high = self._interval(drawn)

@@ -34,6 +34,7 @@ class _Origin:
     checksum: int
     table: Table
     dropped: Mapping[str, int]
+    outcome: str  # The heading of the column of rewards.
 
 
 # The origin of each living log, by its id. In ``attrs`` it would be copied, compared and saved
@@ -112,6 +113,7 @@ def read_log(
         table = replace(origin.table, cells=table.cells.set_axis(origin.table.cells.index))
 
     table, codes, names = _read_arms(table, found.pop("arm"))
+    heading = str(table.cells.columns[found.get("reward", found.get("successes", 0))]).strip()
     outcomes = {role: Column(table, found.pop(role)) for role in _OUTCOMES if role in found}
     values = _read_outcomes(outcomes, decimal, missing == "drop")
     if not origin:
@@ -150,7 +152,8 @@ def read_log(
     log.index = pd.RangeIndex(len(log))
     log["arm"] = pd.Categorical.from_codes(codes, names)
     table = replace(table, cells=pd.DataFrame(index=lines))
-    _ORIGINS[id(log)] = _Origin(_checksum(log), table, Counter(dropped(source)) + Counter(lost))
+    gone = Counter(dropped(source)) + Counter(lost)
+    _ORIGINS[id(log)] = _Origin(_checksum(log), table, gone, origin.outcome if origin else heading)
     weakref.finalize(log, _ORIGINS.pop, id(log), None)
     if lost:
         listed = ", ".join(f"{rows:,} of arm {name!r}" for name, rows in islice(lost.items(), 20))
@@ -189,6 +192,12 @@ def dropped(log: pd.DataFrame) -> dict[str, int]:
     """
     origin = _origin(log)
     return dict(origin.dropped) if origin else {}
+
+
+def outcome_name(log: pd.DataFrame) -> str:
+    """The heading under which :func:`read_log` found a frame's rewards."""
+    origin = _origin(log)
+    return origin.outcome if origin else "reward"
 
 
 def _origin(log: Any) -> _Origin | None:

@@ -9,7 +9,14 @@ from matplotlib.axes import Axes
 from bandit_pp import validation
 from bandit_pp.errors import InputError
 from bandit_pp.plots.canvas import FAINT, INK, axes, colour, legend, short, styles
-from bandit_pp.summaries.reading import at_time, baselines, by_policy, loss_name, over_time
+from bandit_pp.summaries.reading import (
+    all_labels,
+    at_time,
+    baselines,
+    by_policy,
+    loss_name,
+    over_time,
+)
 from bandit_pp.theory.bound import Bound
 from bandit_pp.theory.forecast import expected
 
@@ -39,7 +46,7 @@ def regret(
         )
     values = over_time(runs, variable).transpose("policy", "run", "time")
     ax = axes(ax, "round n", f"{variable.replace('_', ' ')} (mean, and middle {prob:.0%} of runs)")
-    times, entries, looks = values["time"].values, {}, styles(values["policy"].values)
+    times, entries, looks = values["time"].values, {}, styles(all_labels(runs))
     for label, paths in zip(values["policy"].values, values.values, strict=True):
         look = looks[str(label)]
         ax.fill_between(
@@ -78,7 +85,7 @@ def regret_tails(runs: xr.Dataset, *, time: int | None = None, ax: Axes | None =
     ax = axes(
         ax, f"{loss_name(runs).replace('_', ' ')} (marker: mean)", "share of runs at or above"
     )
-    entries, looks = {}, styles(values["policy"].values)
+    entries, looks = {}, styles(all_labels(runs))
     for label, losses in zip(values["policy"].values, values.values, strict=True):
         above, look = np.arange(len(losses), 0, -1) / len(losses), looks[str(label)]
         (entries[label],) = ax.step(np.sort(losses), above, where="pre", **look, ms=4, markevery=[])

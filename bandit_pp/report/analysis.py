@@ -23,6 +23,7 @@ MOST_LOCK_ON_ARMS = 8
 class Analysis:
     """A bound, and whatever else could be computed. ``notes`` say what could not, and why."""
 
+    opening: list[str]  # The decision, in three sentences.
     bound: Bound
     fit: Fit | None
     policies: Any  # The user's own choice, if any, whose indices the checks also examine.
@@ -45,7 +46,14 @@ def _default_policies(bandit: Bandit, horizon: int) -> list[Policy]:
 
 
 def analyse(
-    bound: Bound, fit: Fit | None, policies: Any, *, seed: int, workers: int | None, **size: int
+    opening: list[str],
+    bound: Bound,
+    fit: Fit | None,
+    policies: Any,
+    *,
+    seed: int,
+    workers: int | None,
+    **size: int,
 ) -> Analysis:
     """Simulate policies on a bound's problem, and the lock-on times of its finite arms."""
     bandit, notes, runs, lock_on = bound.bandit, [], None, {}
@@ -73,4 +81,4 @@ def analyse(
             lock_on[name] = lock_on_times(arm, runs=50 * size["runs"], seed=seed, workers=workers)
         except InputError as error:
             notes.append(f"Arm {name!r} has no lock-on times. {error}")
-    return Analysis(bound, fit, policies, size["horizon"], runs, lock_on, notes)
+    return Analysis(opening, bound, fit, policies, size["horizon"], runs, lock_on, notes)

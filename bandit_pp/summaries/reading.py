@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from bandit_pp.errors import InputError
@@ -72,6 +73,12 @@ def require(dataset: Any, variable: str, source: str = "bp.simulate") -> xr.Data
 def loss_name(runs: Any) -> str:
     """What to rank by. Under the average rule, overspending can make regret negative."""
     return "optimality_effect" if getattr(runs, "attrs", {}).get("rule") == "average" else "regret"
+
+
+def all_labels(runs: xr.Dataset) -> set[str]:
+    """The labels of a study's policies, with those that a selection has dropped."""
+    present = map(str, np.atleast_1d(runs["policy"].values))
+    return {*json.loads(runs.attrs.get("policies", "{}")), *present}
 
 
 def baselines(runs: xr.Dataset) -> list[str]:

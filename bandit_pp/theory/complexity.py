@@ -31,7 +31,7 @@ class SampleComplexity(Printable):
     """How hard the best mix is to identify."""
 
     constant: float
-    """T*. It is always a valid lower bound, and infinite for a tie with no tolerance."""
+    """T*. It is never too high, and is infinite for a tie with no tolerance."""
     upper: float
     """The most that T* can be."""
     shares: xr.DataArray
@@ -44,7 +44,10 @@ class SampleComplexity(Printable):
         return self.upper <= self.constant * (1 + TOLERANCE)
 
     def pulls(self, error: float = 0.05) -> float:
-        """The fewest pulls that any rule with this error probability needs on average."""
+        """The fewest pulls that any rule with this error probability needs on average.
+
+        With a tolerance it is only a guide, since another mix may be easier to accept.
+        """
         error = validation.number("error", error, 0, 0.5, closed=False)
         return self.constant * (1 - 2 * error) * math.log((1 - error) / error)
 

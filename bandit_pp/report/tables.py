@@ -1,0 +1,59 @@
+"""A report's tables, as text with the digits that the data supports."""
+
+import pandas as pd
+import xarray as xr
+
+from bandit_pp.display import to_error, with_interval
+from bandit_pp.inference.results import Fit
+from bandit_pp.summaries import compare, summarize
+
+
+def _percent(share: float) -> str:
+    """Write a share, and never round it to none or all."""
+    if 0 < share < 0.005 or 0.995 <= share < 1 - 1e-12:
+        return "<1%" if share < 0.5 else ">99%"
+    return f"{share:.0%}"
+
+
+def _estimate(*interval: float) -> tuple[str, str]:
+    middle, low, high = with_interval(*interval)
+    return middle, f"{low} to {high}"
+
+
+def fitted_arms(fit: Fit) -> pd.DataFrame:
+    """Each arm's estimates."""
+    table, interval = fit.to_frame(), f"{fit.prob:.0%} interval"
+    rows = [
+        (
+            f"{row['pulls']:,.0f}",
+            *_estimate(*row[["mean", "low", "high"]]),
+            _percent(row["share"]),
+            _percent(row["in best mix"]),
+            *_estimate(*row[["gap", "gap low", "gap high"]]),
+        )
+        for _, row in table.iterrows()
+    ]
+    columns = ["pulls", "mean", interval, "share", "in best mix", "gap", interval]
+    return pd.DataFrame(rows, table.index, columns)
+
+
+def policies(runs: xr.Dataset) -> pd.DataFrame:
+    """Each policy's regret, beside the best one's."""
+    table = compare(runs).round(12)
+    rows = [
+        (
+            " ± ".join(to_error(row.standard_error, row.mean, row.standard_error)),
+            " ± ".join(to_error(row.difference_error, row.difference, row.difference_error)),
+            _percent(row.share_of_runs_better),
+            *to_error(3 * row.standard_error, row.median, row.percentile_99),
+        )
+        for row in table.itertuples()
+    ]
+    return pd.DataFrame(rows, table.index, ["mean", "difference", "wins", "median", "99%"])
+
+
+def lock_on(times: xr.Dataset) -> pd.DataFrame:
+    """The statistics of an arm's lock-on time."""
+    table = summarize(times)
+    rounded = [to_error(error, value, error) for value, error in table.iloc[:, :2].values]
+    return table.assign(**dict(zip(table.columns, zip(*rounded, strict=True), strict=False)))
