@@ -17,7 +17,7 @@ def for_reading(value: float, digits: int = 6) -> str:
     """Write a number for a page: with commas between thousands, and a dash if there is none."""
     if not math.isfinite(value):
         return "–" if math.isnan(value) else "∞" if value > 0 else "−∞"
-    if 1e3 <= abs(rounded := float(figure(value, digits))) < 1e15 and rounded.is_integer():
+    if 10 <= abs(rounded := float(figure(value, digits))) < 1e15 and rounded.is_integer():
         return f"{rounded:,.0f}".replace("-", "−")
     return figure(value + 0.0, digits).replace("-", "−")
 
@@ -29,7 +29,7 @@ def to_error(error: float, *values: float) -> list[str]:
     (['0.907'], ['12,300'])
     """
     if not 0 < error < math.inf:
-        return [for_reading(value, 6 if error == 0 else 3) for value in values]
+        return [for_reading(value, 3 if error else 4) for value in values]
     places = -math.floor(math.log10(error / 3))
     return [
         f"{round(value, places) + 0.0:,.{max(places, 0)}f}".replace("-", "−")
@@ -61,15 +61,15 @@ def two_digits(count: float) -> str:
 
 
 def spell_mix(shares: "pd.Series") -> str:
-    """Write a mix as its one arm, or as in: 60% “a” with 40% “b”."""
+    """Write a mix as its one arm, or as in: a mix of “a” (60%) and “b” (40%)."""
     played = shares[shares > 0].sort_values(ascending=False, kind="stable")
     if len(played) == 1:
         return f"“{played.index[0]}”"
     parts = [
-        f"{100 * share:.2g}% “{name}”" if share < 0.995 else f"{share:.1%} “{name}”"
+        f"“{name}” ({100 * share:.2g}%)" if share < 0.995 else f"“{name}” ({share:.1%})"
         for name, share in played.items()
     ]
-    return f"{', '.join(parts[:-1])} with {parts[-1]}"
+    return f"a mix of {', '.join(parts[:-1])} and {parts[-1]}"
 
 
 class Printable:

@@ -113,7 +113,7 @@ def test_a_report_from_a_log(tmp_path, capsys):
     value = float(re.search(r"z = ([\d.]+) \(95% interval", capsys.readouterr().out)[1])
     assert value == pytest.approx(0.65, abs=0.01)
     page = (tmp_path / "report.html").read_text()
-    opening = "For “Alive”, where higher is better, 50% “new, dear” with 50% “old” is the choice."
+    opening = "higher is better, a mix of “new, dear” (50%) and “old” (50%) is the choice."
     assert page.index(opening) < page.index("This is settled") < page.index("Regret constant")
 
 
@@ -122,7 +122,7 @@ def test_a_report_on_a_total_with_a_control_arm(tmp_path, capsys):
     budget = "--costs a=1 b=2 c=6 --total 900 --rounds 300 --min-share a=0.2 --minimize --runs 20"
     assert main(["report", "pilot.csv", "--successes", "deaths", *budget.split()]) == 0
     page, runs = (tmp_path / "report.html").read_text(), xr.load_dataset("report.nc")
-    assert "“deaths”, where lower is better, 50% “b”, 30% “c” with 20% “a” looks best" in page
+    assert "“deaths”, where lower is better, a mix of “b” (50%), “c” (30%) and “a” (20%)" in page
     assert re.search(r"not settled.* about [\d,]+ more pulls", page)
     assert "“a” gets at least 20% of the pulls" in page
     assert not re.search(

@@ -10,7 +10,7 @@ import platform
 
 from answering import bounds, calls, data, optimum, start_up
 from sharing import joint
-from simulating import families, lock_on, loops, memory, peers, scaling, wide
+from simulating import families, lock_on, loops, memory, peers, scaling, stopping, wide
 
 SECTIONS = {
     each.__name__: each
@@ -24,6 +24,7 @@ SECTIONS = {
         joint,
         optimum,
         lock_on,
+        stopping,
         data,
         start_up,
         wide,

@@ -123,6 +123,23 @@ def lock_on():
     )
 
 
+def stopping():
+    for chances, limit, aim in (
+        ([0.5, 0.45, 0.43, 0.4], 14_300, 8_800),
+        ([0.3, 0.21, 0.2, 0.19, 0.18], 4_600, 2_800),
+    ):
+        bandit = bp.Bandit([F.Bernoulli().at(p=p) for p in chances])
+
+        def work(bandit=bandit):
+            return bp.stopping_times(bandit, error=0.1, runs=300, seed=1, workers=1)
+
+        steps = work()["stopping_time"].values
+        step = seconds(work, 3) / steps.sum()
+        ratio = step / per_pull(bandit, P.KLUCB(), 300, int(steps.mean()))
+        row(f"Pulls to stop on {len(chances)} arms", f"{steps.mean():,.0f}", f"{limit}; aim {aim}")
+        row(f"    a step, {1e6 * step:.2f} us: over one of KLUCB", f"{ratio:.1f}x", "at most 20x")
+
+
 def wide():
     """Nanoseconds per pull by policy, and milliseconds per call, on random Bernoulli problems."""
     policies = [

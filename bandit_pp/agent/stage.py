@@ -54,7 +54,7 @@ class Stage:
             earlier, size = slice(self.start), len(self.roster)
             waiting = np.repeat(np.arange(size), pending(kinds[earlier], arms[earlier], size))
             kept = np.flatnonzero(kinds[earlier] != events.ASKED)
-            carried = events.PENDING, waiting, 0.0, 1
+            carried: tuple[Any, ...] = events.PENDING, waiting, 0.0, 1
             kinds, arms, values, counts = (
                 np.concatenate(
                     [column[kept], np.broadcast_to(added, waiting.shape), column[self.start :]]
@@ -102,9 +102,7 @@ def next_stage(
                 "does not allow. Give a larger total, or keep rule='average' until it is repaid."
             )
         balances[name] = float(held[name])
-    if left:  # A resource that is new to a total has all of it left.
-        balances = {
-            k: float(v * new.rounds)
-            for k, v in zip(new.resources[: new.paid], new.rates, strict=False)
-        } | balances  # type: ignore[operator]
+    for name, rate in zip(new.resources[: new.paid], new.rates, strict=False):
+        if left and new.rounds:  # A resource that is new to a total has all of it left.
+            balances.setdefault(name, float(rate * new.rounds))
     return Stage(roster, start, balances, left)

@@ -166,7 +166,7 @@ class Terms:
             **vars(funding),
         )
 
-    def balances(self, held: Floats, played: Floats) -> Floats:
+    def balances(self, held: Floats, played: Floats | Ints) -> Floats:
         """What is in hand, from the ledger's units after so many rounds. Resources come last."""
         amounts = held / self.units.per_one
         if self.rounds:

@@ -3,9 +3,10 @@
 import pandas as pd
 import xarray as xr
 
-from bandit_pp.display import to_error, with_interval
+from bandit_pp.display import for_reading, to_error, with_interval
 from bandit_pp.inference.results import Fit
 from bandit_pp.summaries import compare, summarize
+from bandit_pp.theory.bound import Bound
 
 
 def _percent(share: float) -> str:
@@ -28,13 +29,22 @@ def fitted_arms(fit: Fit) -> pd.DataFrame:
             f"{row['pulls']:,.0f}",
             *_estimate(*row[["mean", "low", "high"]]),
             _percent(row["share"]),
-            _percent(row["in best mix"]),
+            _percent(min(max(row["in best mix"], 1e-3), 0.999)),
             *_estimate(*row[["gap", "gap low", "gap high"]]),
         )
         for _, row in table.iterrows()
     ]
     columns = ["pulls", "mean", interval, "share", "in best mix", "gap", interval]
     return pd.DataFrame(rows, table.index, columns)
+
+
+def best_mix(bound: Bound, estimated: bool) -> pd.DataFrame:
+    """The bound by arm. Costs are exact, and what rests on estimates has two digits."""
+    setting = bound.bandit.setting
+    table = bound.to_frame().drop(columns=[*setting.resources[setting.paid :]])
+    digits = {name: 2 if estimated and name not in setting.resources else 6 for name in table}
+    shown = table.apply(lambda column: column.map(lambda x: for_reading(x, digits[column.name])))
+    return shown.drop(columns=["mean"] if estimated else [])
 
 
 def policies(runs: xr.Dataset) -> pd.DataFrame:
