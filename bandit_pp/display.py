@@ -55,9 +55,18 @@ def with_interval(middle: float, low: float, high: float) -> list[str]:
     ]
 
 
-def two_digits(count: float) -> str:
-    """Write a rough count, as in 12,000."""
-    return f"{float(f'{count:.2g}'):,.0f}"
+def count_of(count: float, thing: str) -> str:
+    """Write a rough count, as in 12,000 pulls."""
+    return f"{for_reading(math.ceil(count) if count < math.inf else count, 2)} {thing}" + "s" * (
+        count > 1
+    )
+
+
+def percent(share: float) -> str:
+    """Write a share, and never round it to none or all."""
+    if 0 < share < 0.005 or 0.995 <= share < 1 - 1e-12:
+        return "<1%" if share < 0.5 else ">99%"
+    return f"{share:.0%}"
 
 
 def spell_mix(shares: "pd.Series") -> str:
@@ -65,10 +74,7 @@ def spell_mix(shares: "pd.Series") -> str:
     played = shares[shares > 0].sort_values(ascending=False, kind="stable")
     if len(played) == 1:
         return f"“{played.index[0]}”"
-    parts = [
-        f"“{name}” ({100 * share:.2g}%)" if share < 0.995 else f"“{name}” ({share:.1%})"
-        for name, share in played.items()
-    ]
+    parts = [f"“{name}” ({percent(share)})" for name, share in played.items()]
     return f"a mix of {', '.join(parts[:-1])} and {parts[-1]}"
 
 

@@ -32,12 +32,30 @@ def test_the_default_spreads_a_batch():
     assert max(asked.values()) < 70
 
 
+@pytest.mark.parametrize("policy", [None, P.Thompson()], ids=repr)
+def test_a_new_arm_shares_its_first_batch_with_the_best_old_ones(policy):
+    pilot = pd.DataFrame({"arm": list("abc"), "successes": [100, 500, 510], "count": 1000})
+    agent = bp.Agent(policy, setting("abc"), log=pilot, seed=1)
+    agent.update(setting("abcd"))
+    assert Counter(agent.ask(300)) == dict.fromkeys("bcd", 100)
+
+
+def test_a_reserve_is_added_once():
+    agent, balances = bp.Agent(None, setting("ab", per_round=2, reserve=10)), []
+    for reserve in (0, 10, 25.5, 0, 25.5):
+        agent.update(setting("ab", per_round=2, reserve=reserve))
+        balances.append(agent.balance["cost"])
+    assert balances == [10, 10, 25.5, 25.5, 25.5]
+
+
 def test_many_outcomes_are_kept_together_or_not_at_all():
     agent = bp.Agent(None, setting("ab", per_round=2), seed=1)
     arms = agent.ask(6)
     before = agent.pending, agent.balance
     with pytest.raises(InputError, match="position 4"):
         agent.tell(arms, [1, 0, 1, 1, 7, 0])
+    with pytest.raises(InputError, match="got a dict"):
+        agent.tell(["a", "b"], {0: 1, 1: 0})
     assert (agent.pending, agent.balance, len(agent.log)) == (*before, 0)
     agent.tell(pd.Series(arms, index=range(9, 3, -1)), np.array([1, 0, 1, 1, 0, 0]))
     assert agent.log["arm"].tolist() == arms

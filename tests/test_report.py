@@ -131,6 +131,14 @@ def test_a_report_on_a_total_with_a_control_arm(tmp_path, capsys):
     assert (runs["pulls"].sel(time=300) @ xr.DataArray([1, 2, 6], dims="arm")).max() <= 900
 
 
+def test_a_barely_tried_arm_gives_no_false_length(tmp_path, capsys):
+    (tmp_path / "l.csv").write_text("arm,successes,count\nsmall,2,3\nbig,550,880")
+    assert main(["report", "l.csv", *QUICK]) == 0
+    first, _, third, *_ = capsys.readouterr().out.splitlines()
+    assert "“big” looks best" in first
+    assert "“small” may be better. The estimates are still too rough" in third
+
+
 def test_a_policy_keeps_its_look_across_figures():
     policies = [P.EqualSplit(), P.Thompson(), P.KLUCB(), P.Thompson(label="mine")]
     runs = bp.simulate(model("five_arms")["bandit"], policies, horizon=50, runs=5)

@@ -108,13 +108,29 @@ def test_more_pulls_is_what_the_same_rates_would_need(budget):
 
 def test_what_a_decision_says_without_data_and_at_a_tie():
     agent = bp.Agent(None, bp.Setting({"a": COIN, "b": COIN}))
-    assert not agent.decide().settled
+    assert not agent.decide()
     assert np.isnan(agent.decide().more_pulls)
     agent.tell(["a", "b"] * 400, [0, 0, 1, 1] * 200)
     assert agent.decide().more_pulls == np.inf
     assert agent.decide(tolerance=0.2).settled
     with pytest.raises(InputError, match="error is 0"):
         agent.decide(error=0)
+
+
+@pytest.mark.parametrize("family", [COIN, bp.families.Normal()], ids=repr)
+def test_counts_give_what_single_pulls_give(family):
+    log = pd.DataFrame({"arm": list("aabb"), "reward": [0, 1] * 2, "count": [70, 30, 50, 60]})
+    single = log.loc[log.index.repeat(log["count"]), ["arm", "reward"]].sample(
+        frac=1, random_state=1
+    )
+    agents = [bp.Agent(None, bp.Setting({"a": family, "b": family}), log=x) for x in (log, None)]
+    agents[1].tell(single["arm"], single["reward"])
+    assert agents[0].decide().evidence == pytest.approx(agents[1].decide().evidence)
+
+
+def test_a_trillion_pulls_are_judged():
+    log = pd.DataFrame({"arm": ["a", "b"], "successes": [10**11, 10**11 + 10**7], "count": 10**12})
+    assert bp.fit(log, COIN, seed=1).decide().settled
 
 
 def test_the_gain_over_an_equal_split_covers_at_a_tie():

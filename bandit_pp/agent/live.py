@@ -5,7 +5,7 @@ import json
 import math
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import asdict
 from typing import Any, overload
 
@@ -43,6 +43,8 @@ def _require_arguments(policy: Any, setting: Any) -> None:
 
 
 def _is_many(value: Any) -> bool:
+    if isinstance(value, Mapping | Set):
+        raise InputError(f"tell got a {type(value).__name__}. Give two lists, in the same order.")
     return not isinstance(value, str | int | float) and np.iterable(value)
 
 
@@ -251,9 +253,11 @@ class Agent:
         if kind == events.UNASKED and self._rounds:
             self._require_rounds(1)
         if kind == events.UNASKED and not events.can_pay(self._state, index):
+            limited = " or the share limits" * (len(self.setting.resources) > self.setting.paid)
             raise InfeasibleBudget(
-                f"The agent did not ask for {name!r}, and the balance, {self.balance}, cannot pay "
-                "for it and carry on. If it was paid from elsewhere, pass charge=False."
+                f"The agent did not ask for {name!r}, and it cannot pay for that within the "
+                f"budget{limited}: the balance is {self.balance}. If the pull is not to count "
+                "against them, pass charge=False."
             )
         if admission.may_leave_family(belief, family, value):
             admission.require_member(name, family, *self._outcomes(index), value)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from bandit_pp.agent import events
 from bandit_pp.budgets.budget import Name
 from bandit_pp.budgets.ledger import Ledger
+from bandit_pp.budgets.units import intended
 from bandit_pp.errors import InfeasibleBudget
 from bandit_pp.problem import Setting
 
@@ -25,6 +26,7 @@ class Stage:
     start: int = 0  # The events before it.
     balances: dict[str, float] = field(default_factory=dict)
     rounds_left: int | None = None  # Of a total.
+    reserves: dict[str, float] = field(default_factory=dict)  # The highest ever given.
 
     def places(self, setting: Setting) -> NDArray[np.int64]:
         """Where each arm of the roster stands in the setting; -1 if it is retired."""
@@ -74,6 +76,11 @@ def pending(kinds: NDArray[Any], arms: NDArray[Any], size: int) -> NDArray[np.in
     return asked - told
 
 
+def _reserves(setting: Setting) -> dict[str, float]:
+    budget = setting.budget
+    return dict(zip(budget.resources, budget.reserve.tolist(), strict=True)) if budget else {}
+
+
 def next_stage(
     stage: Stage, old: Setting, played: Setting, ledger: Ledger, new: Setting, start: int
 ) -> Stage:
@@ -89,7 +96,13 @@ def next_stage(
                 f"rounds is {new.rounds:,}, and {new.rounds - left:,} are played. Give more: a "
                 "total and its rounds count from the start."
             )
-    balances = {}
+    balances, reserves = {}, _reserves(old) | stage.reserves
+    for name, reserve in _reserves(new).items():
+        if name in held:  # A reserve above any earlier one tops the balance up.
+            held[name] += intended(max(reserve, reserves.get(name, 0))) - intended(
+                reserves.get(name, 0)
+            )
+        reserves[name] = max(reserve, reserves.get(name, 0))
     for place, (name, rate) in enumerate(zip(new.resources, new.rates, strict=True)):
         if name not in held or (place >= new.paid and rate != rates[name]):
             continue
@@ -105,4 +118,4 @@ def next_stage(
     for name, rate in zip(new.resources[: new.paid], new.rates, strict=False):
         if left and new.rounds:  # A resource that is new to a total has all of it left.
             balances.setdefault(name, float(rate * new.rounds))
-    return Stage(roster, start, balances, left)
+    return Stage(roster, start, balances, left, reserves)

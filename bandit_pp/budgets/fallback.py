@@ -62,4 +62,4 @@ def plan_fallback(units: Units, usable: Ints, paid: int, rounds: int) -> Funding
 def ever_payable(units: Units, fallback: Funding, paid: int) -> Ints:
     """Whether each arm could take the place of some pull of the cycle, within the total."""
     extra = units.net[:, None, :paid] - units.net[np.unique(fallback.tour), :paid]
-    return np.asarray((extra <= -fallback.needs[0, :paid]).all(axis=2).any(axis=1))
+    return np.any(np.all(extra <= -fallback.needs[0, :paid], axis=2), axis=1)  # type: ignore[return-value]

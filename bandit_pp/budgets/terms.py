@@ -134,6 +134,11 @@ class Terms:
             )
         if isinstance(plan, Funding):
             return plan
+        if not self.paid:
+            raise InfeasibleBudget(
+                f"No cycle of up to {LONGEST_TOUR:,} pulls keeps to {self.budget}. Round the "
+                "shares, or leave more room between the limits."
+            )
         if plan.reserve is None:
             start = "Round the share limits, add" if len(self.resources) > self.paid else "Add"
             remedy = f"No cycle of up to {LONGEST_TOUR:,} pulls pays for itself, so no reserve "

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 from bandit_pp import validation
 from bandit_pp.budgets.vertices import equal_shares
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.display import Printable, figure
+from bandit_pp.display import Printable, with_interval
 from bandit_pp.families.results import CHAINS
 from bandit_pp.families.samples import columns_of
 from bandit_pp.inference.posteriors import FittedArm
@@ -123,7 +123,8 @@ class Fit(Printable):
         """Say whether the log settles the best mix, and otherwise about how many more pulls would.
 
         This is the rule of :meth:`Agent.decide`, so it holds however often the log is looked at as
-        it grows. It reads the rewards themselves, and not the posterior.
+        it grows. It reads the rewards themselves, and not the posterior. So until it is settled,
+        its best mix may differ from ``recommended_shares``.
 
         >>> import pandas as pd
         >>> log = pd.DataFrame({"arm": ["a", "b"], "successes": [30, 60], "count": [100, 100]})
@@ -195,12 +196,10 @@ class Fit(Printable):
             "recommended mix": "Recommended mix",
             "M": "Regret constant M",
         }
-        rows = self.summary().map(figure)
-        lines = [
-            f"{name} = {rows.at[key, 'median']} ({self.prob:.0%} interval "
-            f"{rows.at[key, 'low']} to {rows.at[key, 'high']})"
-            for key, name in names.items()
-        ]
+        rows, lines = self.summary(), []
+        for key, name in names.items():
+            middle, low, high = with_interval(*rows.loc[key])
+            lines.append(f"{name} = {middle} ({self.prob:.0%} interval {low} to {high})")
         return "\n".join([*lines, *self.notes])
 
     def to_frame(self) -> pd.DataFrame:

@@ -3,17 +3,10 @@
 import pandas as pd
 import xarray as xr
 
-from bandit_pp.display import for_reading, to_error, with_interval
+from bandit_pp.display import for_reading, percent, to_error, with_interval
 from bandit_pp.inference.results import Fit
 from bandit_pp.summaries import compare, summarize
 from bandit_pp.theory.bound import Bound
-
-
-def _percent(share: float) -> str:
-    """Write a share, and never round it to none or all."""
-    if 0 < share < 0.005 or 0.995 <= share < 1 - 1e-12:
-        return "<1%" if share < 0.5 else ">99%"
-    return f"{share:.0%}"
 
 
 def _estimate(*interval: float) -> tuple[str, str]:
@@ -28,8 +21,8 @@ def fitted_arms(fit: Fit) -> pd.DataFrame:
         (
             f"{row['pulls']:,.0f}",
             *_estimate(*row[["mean", "low", "high"]]),
-            _percent(row["share"]),
-            _percent(min(max(row["in best mix"], 1e-3), 0.999)),
+            percent(row["share"]),
+            percent(min(max(row["in best mix"], 1e-3), 0.999)),
             *_estimate(*row[["gap", "gap low", "gap high"]]),
         )
         for _, row in table.iterrows()
@@ -54,7 +47,7 @@ def policies(runs: xr.Dataset) -> pd.DataFrame:
         (
             " ± ".join(to_error(row.standard_error, row.mean, row.standard_error)),
             " ± ".join(to_error(row.difference_error, row.difference, row.difference_error)),
-            _percent(row.share_of_runs_better),
+            percent(row.share_of_runs_better),
             *to_error(3 * row.standard_error, row.median, row.percentile_99),
         )
         for row in table.itertuples()

@@ -11,14 +11,16 @@ import xarray as xr
 
 from bandit_pp import validation
 from bandit_pp.compiled.structs import Floats, Ints
-from bandit_pp.display import Printable, spell_mix, two_digits
+from bandit_pp.display import Printable, count_of, spell_mix
 from bandit_pp.errors import InputError
+from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.learner import naming_failures
 from bandit_pp.problem import Setting
 from bandit_pp.stopping.outlook import Outlook
 from bandit_pp.stopping.rule import Rule, find_leader, observe_each, weigh_others
 
 _MOST_EVIDENCE = 50.0  # Beyond the level. More is not computed.
+_MOST_PULLS = 10**9
 _MOST_FORESEEN = 400  # Comparisons that the forecast allows for.
 
 
@@ -48,6 +50,9 @@ class Decision(Printable):
             return 0.0 if self.settled else math.nan
         return self._outlook.more_pulls()
 
+    def __bool__(self) -> bool:
+        return self.settled
+
     def headline(self) -> str:
         if self.shares.isnull().any():
             return "Not settled: some arm still lacks its first outcomes."
@@ -55,7 +60,7 @@ class Decision(Printable):
         if self.settled:
             claim = f"within {self.tolerance:g} of the best" if self.tolerance else "best"
             return f"Settled, at an error of {self.error:g}: {mix} is {claim}."
-        needed = f"About {two_digits(self.more_pulls)} more pulls are needed."
+        needed = f"It needs about {count_of(self.more_pulls, 'more pull')}."
         if self.more_pulls == math.inf:
             needed = "They tie so far, and only a tolerance ends a tie."
         other = spell_mix(self.challenger.to_series())
@@ -84,7 +89,14 @@ def teach(rule: Rule, setting: Setting, arms: Ints, values: Floats, counts: Ints
                 f"Arm {name!r} has given {strange[0]:g}, which {family} cannot, so the stopping "
                 "rule does not hold. Give the setting a family that allows it."
             )
-    observe_each(rule, arms, values, counts)
+    beliefs = rule.both.learner.arms
+    summed = np.array([type(each) is Belief and not each.learn for each in beliefs], np.int64)
+    if counts[summed[arms] == 0].sum() > _MOST_PULLS:
+        raise InputError(
+            f"The stopping rule reads this family's pulls one by one, and takes {_MOST_PULLS:,} at "
+            "most. Give it the first part of the log."
+        )
+    observe_each(rule, arms, values, counts, summed)
 
 
 def _vertex_shares(rule: Rule, vertex: int) -> Floats:

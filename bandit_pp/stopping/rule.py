@@ -19,7 +19,7 @@ from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.structs import Ints, Matrix, Struct, Vector, vectors
 from bandit_pp.errors import Unsupported
 from bandit_pp.families.base import Family
-from bandit_pp.learners.belief import Belief
+from bandit_pp.learners.belief import Belief, add_repeats
 from bandit_pp.learners.learner import EXACT, LAST_RIVAL, ROUGH, learn, restart
 from bandit_pp.problem import Setting
 from bandit_pp.problem.comparisons import (
@@ -65,11 +65,18 @@ def observe(rule: Rule, arm: int, observation: float) -> None:
 
 
 @kernel
-def observe_each(rule: Rule, arms: Ints, values: Vector, counts: Ints) -> None:
-    """Learn from observations that were each made so many times."""
+def observe_each(rule: Rule, arms: Ints, values: Vector, counts: Ints, summed: Ints) -> None:
+    """Learn from observations that were each made so many times.
+
+    ``summed`` marks the arms whose beliefs keep only a count, a mean and a sum of squares.
+    """
     for i in range(len(arms)):
-        for _ in range(counts[i]):
+        at_once = (counts[i] - 1) * summed[arms[i]]
+        for _ in range(counts[i] - at_once):
             observe(rule, arms[i], values[i])
+        if at_once:
+            add_repeats(rule.both.learner.arms[arms[i]], values[i], at_once)
+            add_repeats(rule.both.mirror.arms[arms[i]], values[i], at_once)
 
 
 @inline
