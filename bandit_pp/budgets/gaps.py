@@ -19,6 +19,7 @@ from bandit_pp.budgets.simplex import (
     new_simplex,
     plays,
     price,
+    set_cost,
     share,
     solve,
     weight,
@@ -148,7 +149,7 @@ def _load(lp: Simplex, cut: Shortcut, batch: Solutions, point: int, warm: bool) 
         net = batch.net[point % len(batch.net)]
         for arm in range(lp.arms):
             for resource in range(net.shape[1]):
-                lp.columns[arm, resource] = net[arm, resource]
+                set_cost(lp, arm, resource, net[arm, resource])
         _load_means(lp, batch, point)
         if not _find_basis(lp, cut, batch.hint):
             return False

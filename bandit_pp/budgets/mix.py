@@ -10,7 +10,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bandit_pp.budgets.ledger import Ledger, fund, holding, lack, payable
-from bandit_pp.budgets.simplex import Simplex, find_feasible, new_simplex, plays, share, solve
+from bandit_pp.budgets.simplex import (
+    Simplex,
+    find_feasible,
+    new_simplex,
+    plays,
+    set_cost,
+    share,
+    solve,
+)
 from bandit_pp.budgets.units import Units
 from bandit_pp.compiled import random
 from bandit_pp.compiled.arrays import copy, fill
@@ -44,7 +52,7 @@ class Mix(Struct):
     least_extra: Vector  # and the least at which some mix is affordable.
     sizes: Vector  # The inverse of ``scale``.
     kept_scores: Vector
-    plans: int  # Grows whenever they change, and the basis with them.
+    plans: int  # How often they have changed.
 
     restart: Callable[[Stream], None]
     pace: Callable[[], None]
@@ -62,7 +70,7 @@ def _spendable(mix: Mix, resource: int) -> float:
 def _set_extra(mix: Mix, resource: int, extra: float) -> None:
     mix.extra[resource], mix.set_aside[resource], size = extra, 0.0, mix.sizes[resource]
     for arm in range(mix.simplex.arms):
-        mix.simplex.columns[arm, resource] = mix.ledger.net[arm, resource] / size - extra
+        set_cost(mix.simplex, arm, resource, mix.ledger.net[arm, resource] / size - extra)
 
 
 @internal

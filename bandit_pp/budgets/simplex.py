@@ -9,7 +9,7 @@ Every tolerance is relative to the terms of the sum that it judges, so none depe
 
 import numpy as np
 
-from bandit_pp.compiled.arrays import fill
+from bandit_pp.compiled.arrays import copy, fill, first_ranked, highest, larger
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.control import UNWATCHED, Control
 from bandit_pp.compiled.structs import IntMatrix, Ints, Matrix, Struct, Vector, zeros
@@ -17,6 +17,7 @@ from bandit_pp.compiled.structs import IntMatrix, Ints, Matrix, Struct, Vector, 
 CANCELLED = 1e-12  # A sum this much smaller than its terms is zero.
 ROUNDING = 4e-16
 _FEW_ROWS = 8
+_MANY_ARMS = 24  # From here on, all arms are priced in one vectorised loop.
 
 
 class Simplex(Struct):
@@ -24,6 +25,7 @@ class Simplex(Struct):
 
     arms: int
     columns: Matrix  # (column, row): net costs, then 1 for an arm.
+    by_row: Matrix  # The same, transposed.
     scores: Vector
     errors: Vector  # How far each score may be off, beyond rounding.
     allowed: Ints
@@ -34,6 +36,8 @@ class Simplex(Struct):
     prices: Vector  # Resource prices, then the value less ``origin``.
     origin: float
     weights: Vector  # The last column expressed in the basis.
+    excesses: Vector  # Working memory, by arm: minus its reduced cost,
+    net_scores: Vector  # and its score less the price of all but three resources.
     control: Control  # Its stop flag ends any search at the next pivot.
 
 
@@ -45,9 +49,14 @@ def new_simplex(net: Matrix) -> Simplex:
     columns[:arms, :resources], columns[:arms, resources], columns[arms:] = net, 1, np.eye(rows)
     allowed, rank = zeros(size, dtype=np.int64), zeros(size, dtype=np.int64)
     allowed[:-1], rank[:-1], rank[-1] = 1, range(size - 1), -1
+    by_row = zeros(rows, size)
+    by_row[:] = columns.T
     return Simplex(
         arms=arms,
         columns=columns,
+        by_row=by_row,
+        excesses=zeros(arms),
+        net_scores=zeros(arms),
         scores=zeros(size),
         errors=zeros(size),
         allowed=allowed,
@@ -59,6 +68,12 @@ def new_simplex(net: Matrix) -> Simplex:
         weights=zeros(rows),
         control=UNWATCHED,
     )
+
+
+@inline
+def set_cost(lp: Simplex, arm: int, resource: int, cost: float) -> None:
+    """Change one net cost."""
+    lp.columns[arm, resource] = lp.by_row[resource, arm] = cost
 
 
 @inline
@@ -128,6 +143,15 @@ def plays(lp: Simplex, row: int) -> bool:
 
 
 @inline
+def is_basic(lp: Simplex, column: int) -> bool:
+    """Whether a column is in the basis."""
+    found = False
+    for row in range(len(lp.basis)):
+        found |= lp.basis[row] == column
+    return found
+
+
+@inline
 def in_mix(lp: Simplex, arm: int) -> bool:
     """Whether an arm has a positive share."""
     found = False
@@ -172,6 +196,39 @@ def reduced_cost(lp: Simplex, column: int) -> float:
 
 
 @internal
+def _price_arms(lp: Simplex, scores: Vector) -> float:
+    """Fill in the excesses over the first three resources' prices, and return the highest."""
+    last, out, top = len(lp.prices) - 1, lp.excesses, -np.inf
+    first, second, third = lp.by_row[0], lp.by_row[min(1, last)], lp.by_row[min(2, last)]
+    a = lp.prices[0] if last > 0 else 0.0
+    b = lp.prices[1] if last > 1 else 0.0
+    c = lp.prices[2] if last > 2 else 0.0
+    origin, value = lp.origin, lp.prices[last]
+    for arm in range(len(out)):
+        excess = scores[arm] - origin - a * first[arm] - b * second[arm] - c * third[arm] - value
+        out[arm], top = excess, larger(top, excess)
+    return top
+
+
+@inline
+def find_excesses(lp: Simplex) -> float:
+    """Fill in ``lp.excesses`` at the current prices, and return the highest."""
+    if lp.arms < _MANY_ARMS:
+        for arm in range(lp.arms):
+            lp.excesses[arm] = -reduced_cost(lp, arm)
+        return highest(lp.excesses)
+    if len(lp.prices) <= 4:
+        return _price_arms(lp, lp.scores)
+    net = lp.net_scores
+    copy(lp.scores[: lp.arms], net)
+    for resource in range(3, len(lp.prices) - 1):
+        costs, unit = lp.by_row[resource], lp.prices[resource]
+        for arm in range(len(net)):
+            net[arm] -= unit * costs[arm]
+    return _price_arms(lp, net)
+
+
+@internal
 def gap(lp: Simplex, column: int) -> tuple[float, float]:
     """The gap of a column, exactly 0 for a tie, and the error within which it is known."""
     own = lp.scores[column] if column < lp.arms else lp.origin
@@ -199,33 +256,40 @@ def _leaving(lp: Simplex) -> int:
     return best
 
 
-@inline
-def _entering(lp: Simplex, careful: bool, by_rank: bool) -> int:
-    best, least = -1, 0.0
-    for column in range(len(lp.scores) - 1):
-        cost = gap(lp, column)[0] if careful else reduced_cost(lp, column)
-        if cost < 0.0 and lp.allowed[column]:
-            basic = False
-            for i in range(len(lp.basis)):
-                basic |= lp.basis[i] == column
-            if by_rank:
-                cost = -1.0
-            if not basic and (cost < least or (cost == least and lp.rank[column] < lp.rank[best])):
-                best, least = column, cost
+@internal
+def _entering_among_many(lp: Simplex) -> int:
+    kept, excesses = lp.work[0], lp.excesses
+    for row in range(len(lp.basis)):  # Rounding must not make a basic arm look better than itself.
+        kept[row], lp.scores[lp.basis[row]] = lp.scores[lp.basis[row]], -np.inf
+    top = find_excesses(lp)
+    for row in range(len(lp.basis)):
+        lp.scores[lp.basis[row]] = kept[row]
+    best = first_ranked(excesses, top, lp.rank) if top > 0.0 else -1
+    if best >= 0 and not lp.allowed[best]:
+        for arm in range(len(excesses)):
+            excesses[arm] = excesses[arm] if lp.allowed[arm] else 0.0
+        top = highest(excesses)
+        best = first_ranked(excesses, top, lp.rank) if top > 0.0 else -1
+    for column in range(lp.arms, len(lp.scores) - 1):
+        excess = -reduced_cost(lp, column)
+        if excess > max(top, 0.0) and lp.allowed[column] and not is_basic(lp, column):
+            best, top = column, excess
     return best
 
 
 @inline
-def is_optimal(lp: Simplex) -> bool:
-    """A quick test that no column outside the basis has a negative gap."""
-    price(lp)
-    doubtful = 0
+def _entering(lp: Simplex, careful: bool, by_rank: bool) -> int:
+    """The column with the most negative gap, or by Bland's rule the first with one; or -1."""
+    if lp.arms >= _MANY_ARMS and not (careful or by_rank):
+        return _entering_among_many(lp)
+    best, least = -1, 0.0
     for column in range(len(lp.scores) - 1):
-        doubtful += reduced_cost(lp, column) < 0.0
-    if doubtful:
-        for column in lp.basis:
-            doubtful -= reduced_cost(lp, column) < 0.0
-    return doubtful == 0
+        cost = gap(lp, column)[0] if careful else reduced_cost(lp, column)
+        if cost < 0.0 and lp.allowed[column] and not is_basic(lp, column):
+            cost = -1.0 if by_rank else cost
+            if cost < least or (cost == least and lp.rank[column] < lp.rank[best]):
+                best, least = column, cost
+    return best
 
 
 @internal

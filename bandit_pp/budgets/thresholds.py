@@ -4,7 +4,8 @@ import numpy as np
 
 from bandit_pp.budgets.gaps import move_prices
 from bandit_pp.budgets.mix import Mix
-from bandit_pp.budgets.simplex import plays, reduced_cost, share
+from bandit_pp.budgets.simplex import find_excesses, plays, reduced_cost, share
+from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Ints, Struct, Vector, zeros
 
@@ -37,22 +38,24 @@ def _centre_prices(mix: Mix, out: Thresholds) -> None:
         if column >= 0 and move_prices(lp, lp.columns[column]):
             count += 1
             for arm in mix.usable:
-                out.levels[arm] += reduced_cost(lp, arm)
+                lp.excesses[arm] -= reduced_cost(lp, arm)
     for arm in mix.usable:
-        out.levels[arm] /= count
+        lp.excesses[arm] /= count
 
 
 @inline
 def find_thresholds(mix: Mix, out: Thresholds) -> None:
     """Find each usable arm's threshold and share, from the solved program."""
     lp, levels, shares, degenerate = mix.simplex, out.levels, out.shares, False
-    for arm in mix.usable:
-        levels[arm], shares[arm] = reduced_cost(lp, arm), 0.0
+    find_excesses(lp)
+    fill(shares, 0.0)
     for row in range(len(lp.basis)):
         degenerate |= share(lp, row) == 0.0
         if plays(lp, row):
             shares[lp.basis[row]] = share(lp, row)
+    scores, excesses = lp.scores, lp.excesses
     if degenerate:
         _centre_prices(mix, out)
-    for arm in mix.usable:
-        levels[arm] = lp.scores[arm] + (0.0 if shares[arm] else max(levels[arm], 0.0))
+    for arm in range(len(levels)):
+        short = (shares[arm] == 0.0) & (excesses[arm] < 0.0)
+        levels[arm] = scores[arm] - (excesses[arm] if short else 0.0)

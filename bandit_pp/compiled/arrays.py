@@ -1,9 +1,13 @@
 """Small array operations for kernels that allocate nothing."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from bandit_pp.compiled.compiler import inline, internal, reordering
-from bandit_pp.compiled.structs import Matrix, Vector
+from bandit_pp.compiled.structs import Ints, Matrix, Vector
 
 
 @inline
@@ -20,6 +24,50 @@ def dot(left: Vector, right: Vector) -> float:
     for k in range(len(left)):
         total += left[k] * right[k]
     return total
+
+
+@intrinsic
+def larger(context: Any, one: Any, other: Any) -> Any:
+    """The larger of two floats that are not NaN. Unlike ``max``, it lets a loop be vectorised."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+        function = builder.module.declare_intrinsic("llvm.maxnum", [ir.DoubleType()], kind)
+        return builder.call(function, args, fastmath=("nnan", "nsz"))
+
+    return one(one, other), build
+
+
+@inline
+def highest(values: Vector) -> float:
+    """The greatest entry. None may be NaN."""
+    top = -np.inf
+    for k in range(len(values)):
+        top = larger(top, values[k])
+    return top
+
+
+@reordering
+def capped_sum(values: Vector, cap: float) -> float:
+    """The sum of the entries, each cut down to ``cap``."""
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k] if values[k] < cap else cap
+    return total
+
+
+@internal
+def first_ranked(values: Vector, wanted: float, ranks: Ints) -> int:
+    """Of the places that hold a value, the one with the lowest rank."""
+    count = best = 0
+    for k in range(len(values)):  # This is vectorised, and mostly enough.
+        count, best = count + (values[k] == wanted), best + (k if values[k] == wanted else 0)
+    if count > 1:
+        best = -1
+        for k in range(len(values)):
+            if values[k] == wanted and (best < 0 or ranks[k] < ranks[best]):
+                best = k
+    return best
 
 
 @inline

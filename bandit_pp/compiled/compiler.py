@@ -2,14 +2,19 @@
 
 numba's own cache watches one file and never hits for a closure. Ours is keyed on the function's
 file, the files of the kernels that it closes over, and all that those import, so an edit cannot
-leave stale code. A function that involves code from outside this package is never cached.
+leave stale code. Code generated from a model is keyed on a digest of that code. Users' own Python
+functions are never cached.
 """
 
 import contextlib
 import functools
 import hashlib
+import logging
+import math
 import pickle
 import re
+import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +29,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parents[1]
 _BOUNDSCHECK = config.BOUNDSCHECK  # As the environment has it.
 _IMPORT = re.compile(r"^from bandit_pp([\w.]*) import (\([^)]*\)|.*)", re.M)
+_MOST_MODEL_FILES = 5000  # Those of some 200 models, and about 100 MB.
 
 
 @functools.cache
@@ -71,12 +77,35 @@ class _Files(IndexDataCacheFile):
             return {}
 
 
+class _Notice:
+    """Says once that the package is compiling, when that has gone on for a while."""
+
+    began = latest = -math.inf
+    given = False
+
+    @classmethod
+    def compiling(cls) -> None:
+        now = time.monotonic()
+        cls.began, cls.latest = now if now - cls.latest > 5 else cls.began, now
+        if now - cls.began > 1.5 and not cls.given:
+            cls.given = True
+            logging.getLogger("bandit_pp").warning(
+                "bandit_pp is compiling what this call needs. That can take a minute, and the "
+                "result is kept on disk for next time."
+            )
+
+
 class _Cache(FunctionCache):
     def __init__(self, function: Callable[..., Any], sources: set[Path]) -> None:
         super().__init__(function)
         files = sorted(set().union(*map(imported_by, sources)))
-        stamp = hashlib.sha256(b"".join(map(_digest, files))).hexdigest()[:24]
-        self._cache_file = _Files(self._cache_path, self._impl.filename_base, stamp)
+        self._stamp = hashlib.sha256(b"".join(map(_digest, files))).hexdigest()[:24]
+        self._cache_file = _Files(self._cache_path, self._impl.filename_base, self._stamp)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if (found := super().load_overload(sig, target_context)) is None:
+            _Notice.compiling()
+        return found
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return sig, codegen.magic_tuple()
@@ -84,6 +113,26 @@ class _Cache(FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # A full disk costs time, not the result.
             super().save_overload(sig, data)
+
+
+class _ModelCache(_Cache):
+    """The cache of one generated function. It lies beside that of the package's own code."""
+
+    def __init__(self, digest: str) -> None:
+        here = Path(__file__)
+        super().__init__(generated, {here.with_name("tape.py"), here.with_name("random.py")})
+        name = f"model-{digest}.{sys.implementation.cache_tag}"
+        self._cache_file = _Files(self._cache_path, name, self._stamp)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        if data.library.has_dynamic_globals or data.lifted:  # It holds addresses of this process.
+            return
+        super().save_overload(sig, data)
+        with contextlib.suppress(OSError):
+            files = list(Path(self._cache_path).glob("model-*.nb?"))
+            if len(files) > _MOST_MODEL_FILES:
+                for file in sorted(files, key=lambda each: each.stat().st_mtime)[: len(files) // 4]:
+                    file.unlink()
 
 
 class Kernel(CPUDispatcher):
@@ -170,6 +219,13 @@ def foreign(function: F, checked: bool = True) -> F:
     return _build(getattr(function, "py_func", function), _nrt=checked, boundscheck=checked)
 
 
-def generated(function: F, from_python: bool = False) -> F:
-    """Compile generated code, which may call PyTensor's operations. Those may allocate."""
-    return _build(function, _nrt=True, no_cpython_wrapper=not from_python)
+def generated(function: Any, digest: str | None, from_python: bool = False) -> Any:
+    """Compile generated code, which may call PyTensor's operations. Those may allocate.
+
+    With a ``digest`` of everything that its result depends on, it is cached on disk.
+    """
+    function.__qualname__ += f"_{digest}"  # Cached code must not share a symbol with other code.
+    compiled = _build(function, _nrt=True, no_cpython_wrapper=not from_python)
+    with contextlib.suppress(RuntimeError):  # No folder is writable.
+        compiled._cache = _ModelCache(digest) if digest else compiled._cache
+    return compiled

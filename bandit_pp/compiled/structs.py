@@ -8,8 +8,11 @@ as much as a virtual call in C++. Python owns the memory; compiled code only bor
 A subclass's layout starts with its base's, so it can stand wherever the base is expected.
 """
 
+import ctypes
 import functools
 import hashlib
+import math
+import struct as packing
 import typing
 from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
@@ -45,10 +48,8 @@ _LAYOUTS: dict[str, dict[str, tuple[int, Any]]] = {}  # By type name: each field
 
 def zeros(*shape: int, dtype: Any = np.float64) -> NDArray[Any]:
     """Allocate working memory for one thread."""
-    size = 1
-    for length in shape:
-        size *= length
-    return np.zeros(size + 2 * _PADDING, dtype)[_PADDING : _PADDING + size].reshape(shape)
+    padded = np.zeros(math.prod(shape) + 2 * _PADDING, dtype)[_PADDING:-_PADDING]
+    return padded if len(shape) == 1 else padded.reshape(shape)
 
 
 def vectors(size: int, *names: str) -> dict[str, Floats]:
@@ -101,6 +102,7 @@ class Struct:
 
     _numba_type_: ClassVar[Any]
     _size: ClassVar[int]
+    _setters: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         hints = typing.get_type_hints(cls, include_extras=True)
@@ -113,19 +115,20 @@ class Struct:
             layout[name] = offset, kind
             setattr(cls, name, _field(name, offset, kind))
             offset += 1 + getattr(kind, "ndim", 0)
-        cls._size = offset
+        cls._size, cls._setters = offset, {name: getattr(cls, name).fset for name in hints}
         _register(type_name, layout)
 
     def __init__(self, **fields: Any) -> None:
-        self._words = zeros(self._size, dtype=np.int64)
-        self._address = self._words.__array_interface__["data"][0]
+        self._memory = bytearray(8 * (self._size + 2 * _PADDING))
+        self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory)) + 8 * _PADDING
         self._held: dict[str, Any] = {}
-        self.set(**fields)
+        for name, value in fields.items():
+            self._setters[name](self, value)
 
     def set(self, **fields: Any) -> None:
         """Set fields by name. Setting a method compiles it."""
         for name, value in fields.items():
-            getattr(type(self), name).fset(self, value)
+            self._setters[name](self, value)
 
     def inherit(self, base: type["Struct"], **methods: Any) -> None:
         """Set methods that were written for a base, so that they are not compiled again."""
@@ -191,7 +194,6 @@ def _is_method(kind: Any) -> bool:
     return hasattr(kind, "return_type")
 
 
-@functools.lru_cache(maxsize=1024)
 def _entry(function: Any, signature: Any) -> int:
     function.compile(signature)
     result = function.overloads[signature.args]
@@ -201,28 +203,40 @@ def _entry(function: Any, signature: Any) -> int:
 
 
 def _field(name: str, offset: int, kind: Any) -> property:
-    if isinstance(kind, types.Number):
-        dtype = np.dtype(kind.name)
+    """The Python side of a field. A problem sets thousands, so each kind has its own setter."""
+    start, words = 8 * (_PADDING + offset), 1 + getattr(kind, "ndim", 0)
+    code = {"float64": "d", "uint64": "Q"}.get(getattr(kind, "name", ""), f"{words}q")
+    layout, cast = packing.Struct(code), float if code == "d" else int
+    dtype = getattr(getattr(kind, "dtype", None), "name", None)
+    entry = functools.lru_cache(maxsize=256)(lambda function: _entry(function, kind))
 
-        def set_number(self: Struct, value: Any) -> None:
-            self._words.view(dtype)[offset] = value
+    def set_number(self: Struct, value: Any) -> None:
+        layout.pack_into(self._memory, start, cast(value))
 
-        return property(lambda self: self._words.view(dtype)[offset].item(), set_number)
+    def set_array(self: Struct, value: Any) -> None:
+        data = self._held[name] = np.ascontiguousarray(value, dtype)
+        layout.pack_into(self._memory, start, data.ctypes.data, *data.shape)
 
-    def hold(self: Struct, value: Any) -> None:
-        if isinstance(kind, types.Array):
-            if isinstance(kind.dtype, _Pointer):
-                data = np.array([item._address for item in value], dtype=np.int64)
-            else:
-                data = value = np.ascontiguousarray(value, dtype=kind.dtype.name)
-            self._held[name + " data"] = data
-            words = data.__array_interface__["data"][0], *data.shape
-            self._words[offset : offset + 1 + kind.ndim] = words
-        elif value is not None:
-            self._words[offset] = _entry(value, kind) if _is_method(kind) else value._address
+    def set_list(self: Struct, value: Any) -> None:
+        data = np.array([item._address for item in value], np.int64)
+        self._held[name], self._held[name + " addresses"] = value, data
+        layout.pack_into(self._memory, start, data.ctypes.data, len(data))
+
+    def set_method(self: Struct, value: Any) -> None:
+        layout.pack_into(self._memory, start, 0 if value is None else entry(value))
         self._held[name] = value
 
-    return property(lambda self: self._held.get(name), hold)
+    def set_struct(self: Struct, value: Any) -> None:
+        layout.pack_into(self._memory, start, 0 if value is None else value._address)
+        self._held[name] = value
+
+    if isinstance(kind, types.Number):
+        return property(lambda self: layout.unpack_from(self._memory, start)[0], set_number)
+    if isinstance(kind, types.Array):
+        setter = set_list if isinstance(kind.dtype, _Pointer) else set_array
+    else:
+        setter = set_method if _is_method(kind) else set_struct
+    return property(lambda self: self._held.get(name), setter)
 
 
 @unbox(_Pointer)

@@ -9,7 +9,10 @@ member of a family, which takes normalising constants out of the simulation loop
 
 import ctypes
 import functools
+import hashlib
+import importlib.metadata
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -112,7 +115,39 @@ def _interpreted(op: Any, dtypes: tuple[str, ...]) -> Callable[..., Any]:
 def _compiled(op: Any, dtypes: tuple[str, ...]) -> Any:
     with pytensor.config.change_flags(numba__fastmath=False), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # That an operation runs in object mode.
-        return numba_funcify(op, node=_node(op, dtypes))
+        function = numba_funcify(op, node=_node(op, dtypes))
+    if getattr(function, "overloads", True) == {}:  # A symbol's name must tell what it computes.
+        function.py_func.__qualname__ += "_" + _hashed(_identity(op, dtypes) or "")
+    return function
+
+
+def _hashed(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()[:32]
+
+
+@functools.cache
+def _versions() -> str:
+    return " ".join(map(importlib.metadata.version, ("pytensor", "numpy", "scipy", "llvmlite")))
+
+
+@functools.cache
+def _identity(op: Any, dtypes: tuple[str, ...]) -> str | None:
+    """What an operation computes, in words that hold in any process; None if that is unknown."""
+    kind = type(op)
+    own = kind.__module__.startswith("pytensor.scalar.") and not hasattr(op, "fgraph")
+    if not (own or op is log_add_exp):
+        return None
+    settings = [(name, str(getattr(op, name))) for name in getattr(op, "__props__", ())]
+    result = _node(op, dtypes).outputs[0].dtype
+    return f"{kind.__module__}.{kind.__qualname__}{settings}{dtypes}{result}"
+
+
+def renumbered(source: str) -> str:
+    """Name terms in order of appearance, so that a digest depends on the formulas alone."""
+    names: dict[str, str] = {}
+    return re.sub(
+        r"(?:\bv|_)\d+", lambda found: names.setdefault(found[0], f"v{len(names)}"), source
+    )
 
 
 def _simplified(op: Any, args: Sequence[Any]) -> Any:
@@ -242,7 +277,18 @@ class Tape:
         scope |= {name: pair[compiled] for name, pair in self._callbacks.items()}
         exec(source, scope)
         function: Any = scope["generated"]
-        return generated(function, from_python) if compiled else np.errstate(all="ignore")(function)
+        if not compiled:
+            return np.errstate(all="ignore")(function)
+        return generated(function, self._digest(f"{source}{from_python}"), from_python)
+
+    def _digest(self, source: str) -> str | None:
+        """The key of a function in the disk cache; None if it calls code that is not PyTensor's."""
+        keys = {name: key for key, name in self._operations.items()}
+        called = dict.fromkeys(re.findall(r"(\w+)\(", source))
+        identities = [_identity(*keys[name]) for name in called if name in keys]
+        if None in identities or called.keys() & self._callbacks.keys():
+            return None
+        return _hashed(f"{renumbered(source)}{identities}{_versions()}")
 
     def function(self, arguments: str, outputs: Sequence[Any]) -> Callable[..., list[Any]]:
         """A Python function that returns the outputs."""

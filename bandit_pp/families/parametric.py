@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from bandit_pp.compiled import random
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats, zeros
@@ -89,10 +91,13 @@ class Parametric(Family):
     def laws(self, members: Sequence[Parameters], kind: type[L] = Laws) -> L:  # type: ignore[assignment]
         """The members in compiled form."""
         rows = [self.row(parameters) for parameters in members]
-        table = zeros(len(rows), max(map(len, rows)))
+        table, memory = (
+            np.zeros((len(rows), max(map(len, rows)))),
+            max(map(self.history_size, members)),
+        )
         for i, row in enumerate(rows):
             table[i, : len(row)] = row
-        histories = zeros(len(rows), max(map(self.history_size, members)))
+        histories = zeros(len(rows), memory) if memory else np.empty((len(rows), 0))
         return kind(rows=table, histories=histories, stream=random.Stream())
 
     def sampler(self, parameters: Parameters, kind: Any = Laws) -> Any:

@@ -49,6 +49,11 @@ class Belief(Struct):
     draw: Callable[[Stream], float]  # A mean from the posterior.
     quantile: Callable[[float], float]  # The mean that has this much of the posterior below it.
 
+    # For a posterior whose upper tail is concave as ``policies/rare_draws.py`` needs: its centre,
+    # or NaN if the data does not allow that, and the log of the density's normalising constant.
+    tail: Callable[[], tuple[float, float]]
+    log_posterior: Callable[[float], float]  # The mean's log-density, before normalising.
+
     # The log of a test martingale at the truth, or less, if the true mean is at least this one.
     evidence: Callable[[float], float]
 
@@ -59,6 +64,7 @@ def make_belief(
     """Build a belief, compiling only the methods that the policy needs."""
     if "quantile" in needs:
         special.bind()
+    needs = [*needs, *("tail", "log_posterior") * ("draw" in needs)]
     defaults = {"first_pulls": 1, "sign": 1.0}
     return kind(**defaults | fields | {name: methods[name] for name in needs if name in methods})
 
@@ -88,6 +94,16 @@ def update(belief: Belief, observation: float) -> None:
     belief.mean = belief.estimate = belief.total / belief.pulls
     belief.squares += (gain - before) * (gain - belief.mean)
     belief.learn(observation)
+
+
+@inline
+def add_repeats(belief: Belief, observation: float, count: int) -> None:
+    """Add many equal observations to a belief that has some, and has no ``learn``."""
+    gain, before = belief.sign * observation, belief.mean
+    belief.pulls += count
+    belief.total += count * gain
+    belief.mean = belief.estimate = belief.total / belief.pulls
+    belief.squares += count * (gain - before) * (gain - belief.mean)
 
 
 @inline

@@ -5,6 +5,7 @@ it. Independent arms keep their data apart, so their beliefs do all the work.
 """
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from bandit_pp.errors import ModelError
 from bandit_pp.learners.belief import Belief, forget, is_constant, update
 
 LAST_RIVAL, ROUGH, EXACT = range(3)  # How hard ``evidence`` looks for the closest rival.
+NO_ARM, SEVERAL = -1, -2
 NO_LIKELIHOOD, NO_MEAN, NO_POSTERIOR = 1, 2, 3
 FAILURES = {
     NO_LIKELIHOOD: "No member of its family was found that can give all its observations. Check "
@@ -30,6 +32,7 @@ class Learner(Struct):
     """The beliefs about all arms."""
 
     arms: list[Belief]
+    stale: int  # The one arm with new data since the last refresh, or NO_ARM or SEVERAL.
     counts_ties: int  # 1 if a candidate that only ties is a rival.
 
     refresh: Callable[[], None]  # Brings every estimate up to date; unset if they always are.
@@ -55,6 +58,26 @@ def refresh_each(learner: Learner) -> None:
         belief.refresh()
 
 
+@inline
+def with_arm(changed: int, arm: int) -> int:
+    """Add an arm to a record of the one arm that has changed, or of NO_ARM or SEVERAL."""
+    return arm if (changed == NO_ARM) | (changed == arm) else SEVERAL
+
+
+@internal
+def _note_stale(learner: Learner, arm: int) -> None:
+    learner.stale = with_arm(learner.stale, arm)
+
+
+@internal
+def _refresh_stale(learner: Learner) -> None:
+    if learner.stale == SEVERAL:
+        refresh_each(learner)
+    elif learner.stale != NO_ARM:
+        learner.arms[learner.stale].refresh()
+    learner.stale = NO_ARM
+
+
 @internal
 def _draw_each(learner: Learner, stream: Stream, arms: Ints, means: Vector) -> None:
     for arm in arms:
@@ -66,7 +89,9 @@ def independent(beliefs: Sequence[Belief], needs: Any) -> Learner:
     lazy = any(belief.refresh for belief in beliefs) and set(needs) != {"draw"}
     return Learner(
         arms=beliefs,
-        refresh=refresh_each if lazy else None,
+        stale=SEVERAL,
+        refresh=_refresh_stale if lazy else None,
+        share=_note_stale if lazy else None,
         draw=_draw_each if "draw" in needs else None,
     )
 
@@ -79,13 +104,18 @@ def restart(learner: Learner) -> None:
 
 
 @internal
-def widest_spread(learner: Learner, belief: Belief) -> float:
-    """How far from this arm's sample mean the rewards of any arm typically lie, at most."""
+def widest_spread(learner: Learner, belief: Belief, enough: float) -> float:
+    """How far from this arm's sample mean the rewards of any arm typically lie, at most.
+
+    The search ends at the first distance that is more than ``enough``.
+    """
     widest = 0.0
     for other in learner.arms:
         if other.pulls:
             distance = abs(other.mean - belief.mean) + (other.squares / other.pulls) ** 0.5
             widest = max(widest, distance)
+            if widest > enough:
+                break
     return widest
 
 
@@ -96,7 +126,7 @@ def learn(learner: Learner, arm: int, observation: float) -> None:
     update(belief, observation)
     learner.share(arm)
     if belief.first_pulls > 1 and is_constant(belief):  # It estimates a spread, and sees none.
-        belief.stand_in = max(belief.stand_in, widest_spread(learner, belief))
+        belief.stand_in = max(belief.stand_in, widest_spread(learner, belief, math.inf))
 
 
 @contextlib.contextmanager

@@ -8,15 +8,25 @@ import numpy as np
 
 from bandit_pp.budgets.blocks import Schedule, new_schedule, next_in_block, plan_block, repeat_block
 from bandit_pp.budgets.mix import Mix
-from bandit_pp.budgets.simplex import factorise, reduced_cost, solve
+from bandit_pp.budgets.simplex import factorise, find_excesses, solve
 from bandit_pp.budgets.vertices import count_bases
 from bandit_pp.compiled import random
+from bandit_pp.compiled.arrays import fill, first_ranked, highest
 from bandit_pp.compiled.compiler import inline, internal
-from bandit_pp.compiled.structs import IntMatrix, Matrix, Vector, zeros
-from bandit_pp.learners.belief import optimistic_mean
+from bandit_pp.compiled.structs import IntMatrix, Matrix, Vector, vectors, zeros
+from bandit_pp.learners.belief import HUGE, optimistic_mean
 from bandit_pp.policies.base import Rules
-from bandit_pp.policies.ceilings import UpperBoundPolicy
-from bandit_pp.policies.indices import Choose, Score, from_mix, solve_on_estimates
+from bandit_pp.policies.ceilings import (
+    CeilingState,
+    UpperBoundPolicy,
+    ceiling_fields,
+    expired,
+    reset_ceilings,
+    unsettle,
+    void_every_ceiling,
+    void_on_new_data,
+)
+from bandit_pp.policies.indices import Choose, Score, from_mix
 from bandit_pp.policies.kl_ucb import upper_bound
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
@@ -24,7 +34,7 @@ from bandit_pp.problem import Setting
 _MOST_BASES = 600  # A program with no more than these has its vertices listed.
 
 
-class BlockState(State):
+class BlockState(CeilingState):
     """The block being played, and what it takes to plan the next."""
 
     block: Schedule
@@ -36,6 +46,7 @@ class BlockState(State):
     bonuses: Vector  # Each arm's upper bound less its estimate.
 
     # Otherwise.
+    uppers: Vector  # Each arm's upper bound if it is listed, and otherwise its ceiling.
     promises: Vector  # The most that inflating each arm could add to the value.
 
 
@@ -47,12 +58,19 @@ def _has_few_bases(setting: Setting) -> bool:
 @internal
 def _reset(state: BlockState) -> None:
     state.block.left, state.vertex = 0, -1
+    reset_ceilings(state)
+
+
+@internal
+def _void_all(state: BlockState, arm: int, observation: float) -> None:
+    """Where arms share parameters, any arm's data may raise any other's bound."""
+    state.wasted = np.inf
 
 
 @inline
 def _value_inflating(state: BlockState, arm: int) -> float:
     lp = state.mix.simplex
-    lp.scores[arm] = state.scores[arm]
+    lp.scores[arm] = state.uppers[arm]
     value = solve(lp)
     lp.scores[arm] = state.arms[arm].estimate
     return value
@@ -61,28 +79,52 @@ def _value_inflating(state: BlockState, arm: int) -> float:
 @internal
 def _lower_promises(state: BlockState, gain: float) -> None:
     """Any prices that cover the estimates bound every arm's gain, by weak duality."""
-    lp, promise = state.mix.simplex, state.promises
-    for arm in state.usable:
-        excess = state.scores[arm] - lp.scores[arm] - reduced_cost(lp, arm)
-        promise[arm] = min(promise[arm], gain + state.reach[arm] * max(excess, 0.0))
+    lp, promises, uppers, reach = state.mix.simplex, state.promises, state.uppers, state.reach
+    estimates, excesses = lp.scores, lp.excesses
+    find_excesses(lp)
+    for arm in range(len(promises)):
+        excess = uppers[arm] - estimates[arm] + excesses[arm]
+        promise = gain + reach[arm] * (excess if excess > 0.0 else 0.0)
+        promises[arm] = promise if promise < promises[arm] else promises[arm]
+
+
+@inline
+def _bring_up_to_date(state: BlockState) -> None:
+    """Give every arm its estimate in the program, and a valid ceiling."""
+    if expired(state):
+        void_every_ceiling(state)
+    for arm in state.listed[: state.count]:
+        if state.ceilings[arm] == np.inf:
+            state.ceilings[arm] = optimistic_mean(state.arms[arm], state.log_expiry)
+        state.uppers[arm], state.exact_at[arm] = state.ceilings[arm], -1.0
+        state.mix.simplex.scores[arm] = state.arms[arm].estimate
+    state.count = 0
 
 
 @internal
 def _plan(state: BlockState) -> None:
-    lp, promise, level = state.mix.simplex, state.promises, np.log(state.round)
-    value = solve_on_estimates(state)
-    for arm in state.usable:
-        state.scores[arm], promise[arm] = optimistic_mean(state.arms[arm], level), np.inf
+    lp, promises, t = state.mix.simplex, state.promises, float(state.round)
+    _bring_up_to_date(state)
+    value, best, last, gain = solve(lp), -1, -1, 0.0
+    fill(promises, np.inf)
     _lower_promises(state, 0.0)
-    best, last, gain = -1, -1, 0.0
     while True:  # Solve for the most promising arm, until no promise beats the best gain.
-        arm = state.usable[0]
-        for other in state.usable:
-            tied = promise[other] == promise[arm] and lp.rank[other] < lp.rank[arm]
-            arm = other if promise[other] > promise[arm] or tied else arm
-        if not promise[arm] > gain:
+        top = highest(promises)
+        if not top > gain:
             break
-        promise[arm], last, found = 0.0, arm, _value_inflating(state, arm) - value
+        arm = first_ranked(promises, top, lp.rank)
+        if state.exact_at[arm] != t:
+            ceiling, state.uppers[arm] = (
+                state.uppers[arm],
+                optimistic_mean(state.arms[arm], np.log(t)),
+            )
+            if ceiling < HUGE:
+                promises[arm] -= state.reach[arm] * (ceiling - state.uppers[arm])
+            unsettle(state, arm, t)
+            state.wasted += 2.0 + lp.arms / 200
+            continue
+        promises[arm], last, found = 0.0, arm, _value_inflating(state, arm) - value
+        state.wasted -= 2.0 + lp.arms / 200  # Its exact bound was needed.
         _lower_promises(state, found)
         if found > gain:
             best, gain = arm, found
@@ -158,18 +200,23 @@ class BlockUCB(UpperBoundPolicy):
         return upper_bound
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
+        arms = len(setting.names)
         if mix is None:
             return super().own_state(setting, mix)
-        state = BlockState(reset=_reset, block=new_schedule(mix))
+        state = BlockState(
+            **ceiling_fields(arms, arms) | {"reset": _reset}, block=new_schedule(mix)
+        )
         if _has_few_bases(setting):
             state.bases, values = setting.vertices
             state.shares = np.where(state.bases < len(setting.names), values, 0.0)
-            state.bonuses = zeros(len(setting.names))
+            state.bonuses = zeros(arms)
         else:
-            state.promises = zeros(len(setting.names))
+            state.set(**vectors(arms, "uppers", "promises"))
         return state
 
     def rules(self, setting: Setting) -> Rules:
         if setting.budget is None:
             return super().rules(setting)
-        return _chooser(_plan_from_list if _has_few_bases(setting) else _plan), None
+        if _has_few_bases(setting):
+            return _chooser(_plan_from_list), None
+        return _chooser(_plan), _void_all if self.model(setting).joint else void_on_new_data

@@ -1,149 +1,200 @@
-"""Policies that score by an upper confidence bound, and a shortcut that they share.
+"""Policies whose score only grows with time while its arm rests, such as upper confidence bounds.
 
-Such a score only grows with ``t`` while its arm rests. Its value a little ahead is then a ceiling
-that rules the arm out for many rounds at no cost. The choices are exactly those of scoring every
-arm in every round. At a degenerate vertex the mix is the same, but its pulls may come in another
-order.
+The score that an arm would have some rounds ahead is then a ceiling until that round. The choices
+are exactly those of scoring every arm in every round. At a degenerate vertex the mix is the same,
+but its pulls may come in another order.
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bandit_pp.budgets.mix import Mix, follow
-from bandit_pp.budgets.simplex import is_optimal, solve
-from bandit_pp.compiled import random
+from bandit_pp.budgets.simplex import is_basic, solve
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal
-from bandit_pp.compiled.structs import Vector, zeros
+from bandit_pp.compiled.structs import Ints, Vector, vectors, zeros
+from bandit_pp.learners.belief import Belief
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.policies.indices import Choose, Score, every_round, from_mix
 from bandit_pp.policies.state import State
+from bandit_pp.policies.tournament import (
+    Ceiling,
+    TournamentState,
+    adjust_slack,
+    challenger,
+    is_wasteful,
+    renewer,
+    tournament_fields,
+    void_ceiling,
+)
 from bandit_pp.problem import Setting
 
 
-class CeilingState(State):
-    """Each arm's ceiling. Infinity stands for one that is void."""
+class CeilingState(TournamentState):
+    """Ceilings whose slack is a number of rounds."""
 
-    ceilings: Vector
     expiry: int  # The last round in which they hold.
+    log_expiry: float
 
-    # Without a budget.
-    leader: int  # The arm that was best at the last full comparison, or -1.
-    rival: float  # The highest ceiling of the others.
+    # Under a budget the program holds the ceilings as its scores, in place of ``rivals``.
+    ceilings: Vector  # Infinity stands for one that is void.
+    exact_at: Vector  # The round of the arm's exact score; -1 while the program has its ceiling.
+    listed: Ints  # The first ``count`` are the arms for which it has none.
+    count: int
 
-    # With one.
-    basic: Vector  # 1 for an arm of the basis, whose score in the program is exact.
-    exact_at: Vector  # The round for which that score was computed.
-    plans: int  # The mix's, when ``basic`` was last right.
+
+def ceiling_fields(arms: int, renewal_cost: float) -> dict[str, Any]:
+    """Those of a fresh state."""
+    own = {
+        "listed": zeros(arms, dtype=np.int64),
+        "renewal_cost": renewal_cost,
+        "reset": reset_ceilings,
+    }
+    return tournament_fields(arms) | vectors(arms, "ceilings", "exact_at") | own
 
 
 @internal
 def reset_ceilings(state: CeilingState) -> None:
-    state.expiry, state.leader, state.rival = 0, -1, np.inf
-    fill(state.ceilings, np.inf)
-    fill(state.basic, 0.0)
-    fill(state.exact_at, 0.0)
-
-
-@internal
-def void_ceiling(state: CeilingState, arm: int, observation: float) -> None:
-    """New data voids the arm's ceiling."""
-    state.ceilings[arm] = np.inf
-    if arm != state.leader:
-        state.rival = np.inf
+    """Start a run."""
+    state.expiry = state.leader = state.count = 0
+    state.slack, state.wasted = np.sqrt(len(state.arms)), 0.0
+    fill(state.exact_at, -1.0)
 
 
 @inline
-def _renew(state: CeilingState) -> None:
-    """Void all ceilings once they have expired, and set when the next ones will."""
-    if state.round > state.expiry:
-        state.expiry = state.round + int(np.sqrt(state.round * len(state.arms) / 4))
-        state.rival = np.inf
-        fill(state.ceilings, np.inf)
+def unsettle(state: CeilingState, arm: int, exact_at: float) -> None:
+    """Note that the program no longer has a valid ceiling for an arm."""
+    if state.exact_at[arm] < 0.0:
+        state.listed[state.count], state.count = arm, state.count + 1
+    state.exact_at[arm] = exact_at
+
+
+@internal
+def void_on_new_data(state: CeilingState, arm: int, observation: float) -> None:
+    """The ``observe`` of these policies."""
+    if len(state.ledger.balance):
+        state.ceilings[arm] = np.inf
+        unsettle(state, arm, 0.0)
+    elif state.expiry:
+        void_ceiling(state, arm)
+
+
+@inline
+def void_every_ceiling(state: CeilingState) -> None:
+    """Under a budget, list every arm for a new ceiling."""
+    for arm in state.usable:
+        state.ceilings[arm] = np.inf
+        unsettle(state, arm, 0.0)
+
+
+@inline
+def expired(state: CeilingState) -> bool:
+    """Whether the ceilings must be renewed now. If so, it sets when the next ones expire."""
+    if state.round <= state.expiry and not is_wasteful(state):
+        return False
+    adjust_slack(state, 1.0, float(state.round))
+    state.expiry = state.round + int(state.slack)
+    state.log_expiry = np.log(state.expiry)
+    return True
 
 
 @functools.cache
-def _chooser(score: Score, budgeted: bool) -> Choose:
-    """Score only the arms that their ceilings do not rule out."""
-
+def _ahead(score: Score) -> Ceiling:
     @inline
     def ceiling(state: CeilingState, arm: int) -> float:
-        if state.ceilings[arm] == np.inf:
-            later = float(state.expiry)
-            state.ceilings[arm] = score(state, arm, later, np.log(later))
-        return state.ceilings[arm]
+        return score(state, arm, float(state.expiry), state.log_expiry)
+
+    return ceiling
+
+
+@functools.cache
+def _arm_chooser(score: Score) -> Choose:
+    renew, challenge = renewer(_ahead(score)), challenger(score, _ahead(score))
 
     @internal
     def choose_arm(state: CeilingState) -> int:
-        _renew(state)
-        t, leader = float(state.round), max(state.leader, 0)
-        if state.arms[leader].estimate > state.rival:  # No upper bound is below the estimate.
+        if expired(state):
+            renew(state)
+        t, leader = float(state.round), state.leader
+        if state.arms[leader].estimate > state.rivals.top:  # No upper bound is below the estimate.
             return leader
         log_t = np.log(t)
-        best, top, ties = leader, score(state, leader, t, log_t), 1
-        if top > state.rival:
-            return leader
-        for arm in range(len(state.arms)):
-            if arm != leader and ceiling(state, arm) >= top:
-                value = score(state, arm, t, log_t)
-                if value > top:
-                    best, top, ties = arm, value, 1
-                elif value == top:
-                    ties += 1
-                    best = arm if random.below(state.stream, ties) == 0 else best
-        rival = -np.inf
-        for arm in range(len(state.arms)):
-            if arm != best:
-                rival = max(rival, ceiling(state, arm))
-        state.leader, state.rival = best, rival
-        return best
+        held = score(state, leader, t, log_t)
+        return leader if held > state.rivals.top else challenge(state, held, t, log_t)
+
+    return choose_arm
+
+
+@functools.cache
+def _restorer(ceiling: Ceiling) -> Callable[[CeilingState], None]:
+    @inline
+    def restore(state: CeilingState) -> None:
+        """Give the program a valid ceiling for each arm outside its basis."""
+        lp, kept = state.mix.simplex, 0
+        if expired(state):
+            void_every_ceiling(state)
+        for arm in state.listed[: state.count]:
+            if is_basic(lp, arm):
+                state.listed[kept], kept = arm, kept + 1
+                continue
+            if state.ceilings[arm] == np.inf:
+                state.ceilings[arm] = ceiling(state, arm)
+            lp.scores[arm], state.exact_at[arm] = state.ceilings[arm], -1.0
+        state.count = kept
+
+    return restore
+
+
+@functools.cache
+def _mix_chooser(score: Score) -> Choose:
+    restore = _restorer(_ahead(score))
 
     @internal
     def choose_mix(state: CeilingState) -> int:
-        _renew(state)
+        restore(state)
         lp, t = state.mix.simplex, float(state.round)
-        log_t = np.log(t)
-        if state.plans != state.mix.plans:
-            state.plans = state.mix.plans
-            fill(state.basic, 0.0)
-        for arm in state.usable:
-            if state.basic[arm] == 0.0:
-                lp.scores[arm] = ceiling(state, arm)
-        for arm in lp.basis:
-            if arm < lp.arms:
-                lp.scores[arm], state.exact_at[arm] = score(state, arm, t, log_t), t
-                state.basic[arm] = 1.0
-        while not is_optimal(lp):  # A basis of exact scores that beats the ceilings is optimal.
-            solve(lp)
-            fill(state.basic, 0.0)
-            settled = True
+        log_t, solves = np.log(t), 0
+        while True:  # A basis of exact scores that beats the ceilings is optimal.
+            settled = solves > 0
             for arm in lp.basis:
-                if arm < lp.arms:
-                    state.basic[arm] = 1.0
-                    if state.exact_at[arm] != t:
-                        lp.scores[arm] = score(state, arm, t, log_t)
-                        state.exact_at[arm], settled = t, False
+                if arm < lp.arms and state.exact_at[arm] != t:
+                    lp.scores[arm], settled = score(state, arm, t, log_t), False
+                    unsettle(state, arm, t)
             if settled:
                 break
+            solve(lp)
+            solves += 1
+        state.wasted += max(solves - 2, 0) * (2.0 + lp.arms / 100)
         return from_mix(state, follow(state.mix, state.round))
 
-    return choose_mix if budgeted else choose_arm
+    return choose_mix
+
+
+def under_ceilings(score: Score, setting: Setting) -> Choose:
+    """Build a ``choose`` that scores only the arms which their ceilings do not rule out."""
+    return _mix_chooser(score) if setting.budget else _arm_chooser(score)
 
 
 @dataclass(frozen=True)
 class UpperBoundPolicy(Policy):
-    """A policy whose score only grows while its arm rests, so that ceilings can stand in for it."""
+    """A policy whose score is an upper confidence bound at a level that grows with time."""
 
     needs = ("upper",)
     handles_dependence = True
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
-        arrays = {name: zeros(len(setting.names)) for name in ("ceilings", "basic", "exact_at")}
-        return CeilingState(reset=reset_ceilings, **arrays)
+        return CeilingState(**ceiling_fields(len(setting.names), len(setting.names) / 2))
+
+    def connect(self, state: CeilingState, setting: Setting) -> None:  # type: ignore[override]
+        kinds = {(type(belief), belief.upper, belief.shape) for belief in state.arms}
+        state.alike = len(kinds) == 1 and kinds.pop()[0] is Belief and not state.arms[0].learn
 
     def rules(self, setting: Setting) -> Rules:
+        score: Any = self.compiled_score()
         if self.model(setting).joint:  # Any arm's data may raise any other's score.
-            return every_round(self.compiled_score(), setting.budget is not None), None
-        return _chooser(self.compiled_score(), setting.budget is not None), void_ceiling
+            return every_round(score, setting.budget is not None), None
+        return under_ceilings(score, setting), void_on_new_data

@@ -10,16 +10,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.budgets.mix import Mix, spend
+from bandit_pp.budgets.mix import Mix, checked_score, follow, spend
+from bandit_pp.budgets.simplex import solve
 from bandit_pp.compiled import random
+from bandit_pp.compiled.arrays import capped_sum
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Vector, vectors
 from bandit_pp.learners.belief import HUGE, optimistic_mean
-from bandit_pp.learners.learner import widest_spread
+from bandit_pp.learners.learner import SEVERAL, widest_spread
 from bandit_pp.policies.base import Rules
 from bandit_pp.policies.horizon import TakesHorizon
-from bandit_pp.policies.indices import Score, best_by, from_mix
+from bandit_pp.policies.indices import Score, from_mix
 from bandit_pp.policies.state import State
+from bandit_pp.policies.tournament import TournamentState, challenger, renewer, tournament_fields
 from bandit_pp.problem import Setting
 
 # These were tuned on the seeds below 1,000 of analyses/default_policy.
@@ -30,10 +33,9 @@ _WIDEST = 3.0  # An arm that has had its share gets at most this many times a no
 # With many outcomes pending, a bonus is scaled by a uniform draw up to the first. Higher ones
 # spread a batch more, and cost regret. The second is how many are "many".
 _WIDEST_BLIND, _HALF_BLIND = 1.25, 30.0
-_SEVERAL = -2
 
 
-class LeanState(State):
+class LeanState(TournamentState):
     """Each arm's bonus, and what it was computed from."""
 
     stakes: Vector  # The level's constant, over the arm's largest share.
@@ -43,21 +45,20 @@ class LeanState(State):
     due: Vector  # The pulls at which the bonus is too old.
     expiry: float  # The round at which all are.
     bounds: Vector  # Each estimate plus its bonus.
-    changed: int  # The one arm with a pull or an outcome since the last choice, or _SEVERAL.
+    changed: int  # The one arm with a pull or an outcome since the last choice, or SEVERAL.
     told: int  # Outcomes so far.
-    rival: float  # Without a budget: the highest bound of the other arms.
 
 
 @internal
 def _reset(state: LeanState) -> None:
-    state.expiry, state.changed, state.told = 0.0, _SEVERAL, 0
+    state.expiry, state.changed, state.told, state.leader = 0.0, SEVERAL, 0, 0
 
 
 @internal
 def _observe(state: LeanState, arm: int, observation: float) -> None:
     state.told += 1
     if arm != state.changed:
-        state.changed = _SEVERAL
+        state.changed = SEVERAL
 
 
 @internal
@@ -65,16 +66,17 @@ def _fresh_bonus(state: LeanState, arm: int, t: float) -> float:
     belief, foresight, horizon = state.arms[arm], state.settings[0], state.settings[1]
     known = max(horizon, t)
     planned = (known if horizon else _AHEAD * t) + foresight
-    root, crowd = np.sqrt(belief.asked), 1.0
-    for other in state.usable:
-        crowd += min(state.roots[other] / root, 1.0) if other != arm else 0.0
+    root = np.sqrt(belief.asked)
+    crowd = (capped_sum(state.roots, root) - min(state.roots[arm], root)) / root + 1.0
     stake = state.stakes[arm] / (belief.asked * crowd ** state.settings[2])
     level = np.log(1.0 + stake * planned)
     level += _MARGIN * np.log(1.0 + level * level)
     bonus = optimistic_mean(belief, level) - belief.estimate
     if stake * known < 1.0 and belief.pulls:
-        spread = widest_spread(state.learner, belief) or np.inf
-        bonus = min(bonus, _WIDEST * spread * np.sqrt(2.0 * level / belief.pulls))
+        factor = _WIDEST * np.sqrt(2.0 * level / belief.pulls)
+        bonus = min(
+            bonus, factor * (widest_spread(state.learner, belief, bonus / factor) or np.inf)
+        )
     return bonus * (1.0 - 1e-9)  # Breaks ties between finite candidates.
 
 
@@ -116,7 +118,7 @@ def _update_all(state: LeanState) -> None:
 @internal
 def _observe_jointly(state: LeanState, arm: int, observation: float) -> None:
     """Where arms share parameters, an arm's new data changes every bonus."""
-    state.changed, state.told = _SEVERAL, state.told + 1
+    state.changed, state.told = SEVERAL, state.told + 1
     if not _is_current(state, arm, 0.0):
         state.expiry = 0.0
 
@@ -126,7 +128,12 @@ def _stored(state: LeanState, arm: int, t: float, log_t: float) -> float:
     return state.bounds[arm]
 
 
-_highest_bound = best_by(_stored)
+@inline
+def _as_ceiling(state: LeanState, arm: int) -> float:
+    return state.bounds[arm]
+
+
+_renew, _challenge = renewer(_as_ceiling), challenger(_stored, _as_ceiling)
 
 
 @internal
@@ -140,7 +147,7 @@ def _choose_blind(state: LeanState) -> int:
         factor = 1.0 + strength * (_WIDEST_BLIND * random.uniform(state.stream) - 1.0)
         factor = factor if bonus < HUGE / 2 else 1.0
         state.scores[arm] = belief.estimate + factor * bonus * np.sqrt(belief.pulls / belief.asked)
-    state.changed = _SEVERAL
+    state.changed = SEVERAL
     return state.spend()
 
 
@@ -148,26 +155,27 @@ def _choose_blind(state: LeanState) -> int:
 def _choose_arm(state: LeanState) -> int:
     if state.told < state.round:
         return _choose_blind(state)
-    if state.changed == _SEVERAL or state.round >= state.expiry:
+    if state.changed == SEVERAL or state.round >= state.expiry:
         _update_all(state)
-    elif _update(state, state.changed) > state.rival:
+        _renew(state)
+    elif _update(state, state.changed) > state.rivals.top:
         return state.changed
-    best, rival = _highest_bound(state), -np.inf
-    for arm in range(len(state.bounds)):
-        rival = max(rival, state.bounds[arm] if arm != best else -np.inf)
-    state.changed, state.rival = best, rival
-    return best
+    state.changed = _challenge(state, state.bounds[state.leader], 0.0, 0.0)
+    return state.changed
 
 
 @internal
 def _choose_mix(state: LeanState) -> int:
     if state.told < state.round:
         return _choose_blind(state)
-    if state.changed == _SEVERAL or state.round >= state.expiry:
+    if state.changed == SEVERAL or state.round >= state.expiry:
         _update_all(state)
+        choice = spend(state.mix, state.bounds, state.round)
     else:
-        _update(state, state.changed)
-    arm = state.changed = from_mix(state, spend(state.mix, state.bounds, state.round))
+        state.mix.simplex.scores[state.changed] = checked_score(_update(state, state.changed))
+        solve(state.mix.simplex)
+        choice = follow(state.mix, state.round)
+    arm = state.changed = from_mix(state, choice)
     return arm
 
 
@@ -217,6 +225,7 @@ class LeanUCB(TakesHorizon):
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
         return LeanState(
             reset=_reset,
+            **tournament_fields(len(setting.names)),
             stakes=_STAKES * self.caution / setting.reach.clip(min=1e-300),
             **vectors(len(setting.names), "bonuses", "anchors", "roots", "due", "bounds"),
         )

@@ -5,6 +5,8 @@ The simulator and the live agent both go through :func:`ask` and :func:`tell`.
 
 from collections.abc import Callable
 
+import numpy as np
+
 from bandit_pp.budgets.ledger import Ledger, charge, covers, fund, lack, payable, reopen
 from bandit_pp.budgets.mix import Mix
 from bandit_pp.compiled import random
@@ -35,6 +37,7 @@ class State(Struct):
     memory: Matrix  # (slot, arm), for users' policies; zero at the start of a run.
     scores: Vector
     reason: int
+    opened: int  # So many of the first usable arms have been asked for their first pulls.
     opening: int  # 1 until every usable arm has its first observations.
 
     reset: Callable[[], None]  # Returns a subclass's fields to the start of a run.
@@ -54,7 +57,7 @@ def begin(state: State, seed: int, run: int) -> None:
     reopen(state.ledger)
     if len(state.ledger.balance):
         state.mix.restart(state.stream)
-    state.round, state.opening = 0, 1
+    state.round, state.opened, state.opening = 0, 0, 1
     state.reset()
 
 
@@ -79,15 +82,39 @@ def _save_at_length(state: State, wanted: int, saver: int) -> int:
     return best
 
 
+@inline
+def _three_errors(belief: Belief) -> float:
+    """Three standard errors of the sample mean; infinity while there are few observations."""
+    return 3.0 * belief.squares**0.5 / belief.pulls if belief.pulls >= 30 else np.inf
+
+
+@internal
+def _while_waiting(state: State) -> int:
+    """While first outcomes are late, take turns among the arms that are not plainly worse."""
+    bar, best, fewest = -np.inf, -1, (0, 0)
+    for arm in state.usable:
+        bar = max(bar, state.arms[arm].mean - _three_errors(state.arms[arm]))
+    for arm in state.usable:
+        belief = state.arms[arm]
+        turn = belief.asked - belief.pulls, belief.asked
+        if not belief.mean + _three_errors(belief) < bar and (best < 0 or turn < fewest):
+            best, fewest = arm, turn
+    return best
+
+
 @kernel
 def open_next(state: State) -> int:
     """Pull each arm as often as its family needs, payable arms first; -1 once that is done."""
-    waiting, rarest, ready = -1, state.usable[0], True
+    for arm in state.usable[state.opened :]:  # The usual case needs no look at every arm.
+        if state.arms[arm].asked < state.arms[arm].first_pulls:
+            if payable(state.ledger, arm):
+                return arm
+            break
+        state.opened += 1
+    waiting, ready = -1, True
     for arm in state.usable:
         belief = state.arms[arm]
         ready &= belief.pulls >= belief.first_pulls
-        if belief.asked < state.arms[rarest].asked:
-            rarest = arm
         if belief.asked < belief.first_pulls:
             if payable(state.ledger, arm):
                 return arm
@@ -96,7 +123,7 @@ def open_next(state: State) -> int:
     if ready:
         state.opening = 0
         return -1
-    wanted = rarest if waiting < 0 else waiting  # While outcomes are late, take turns.
+    wanted = _while_waiting(state) if waiting < 0 else waiting
     arm = fund(state.ledger, wanted)
     if arm != wanted:
         state.reason = SAVING

@@ -4,13 +4,16 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
+from bandit_pp.budgets.mix import Mix
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.candidates import Candidates
-from bandit_pp.policies import indices
+from bandit_pp.policies import indices, rare_draws
 from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
+
+_MANY_ARMS = 40  # From here on it pays to skip draws.
 
 
 @functools.cache
@@ -60,7 +63,18 @@ class Thompson(Policy):
     needs = ("draw",)
     handles_dependence = True
 
+    def _skips_draws(self, setting: Setting) -> bool:
+        if len(setting.names) < _MANY_ARMS or self.model(setting).joint:
+            return False
+        return all(self.belief(family).tail for family in set(self.believed(setting)))
+
+    def own_state(self, setting: Setting, mix: Mix | None) -> State:
+        return rare_draws.rare_draw_state(setting) if self._skips_draws(setting) else State()
+
     def rules(self, setting: Setting) -> Rules:
+        if self._skips_draws(setting):
+            choose = rare_draws.choose_mix if setting.budget else rare_draws.choose_arm
+            return choose, rare_draws.observe
         together = _chooser(indices.take_mix if setting.budget else indices.take_best), None
         if self.model(setting).joint:
             return together

@@ -7,17 +7,25 @@ import numpy as np
 from bandit_pp import validation
 from bandit_pp.budgets.mix import Mix
 from bandit_pp.compiled.compiler import inline, internal
-from bandit_pp.compiled.structs import Vector, zeros
+from bandit_pp.compiled.structs import Vector, vectors
 from bandit_pp.errors import Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.learners.belief import Belief
 from bandit_pp.policies import indices
 from bandit_pp.policies.base import Policy, Rules
+from bandit_pp.policies.ceilings import (
+    CeilingState,
+    ceiling_fields,
+    under_ceilings,
+    void_on_new_data,
+)
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
+_MANY_ARMS = 64  # From here on ceilings cost less than scoring every arm.
 
-class UCB1State(State):
+
+class UCB1State(CeilingState):
     """The parts of each arm's score that change only when it is observed."""
 
     ranges: Vector  # The width of its rewards' range.
@@ -35,6 +43,12 @@ def _observe(state: UCB1State, arm: int, reward: float) -> None:
     belief = state.arms[arm]
     state.means[arm] = belief.mean
     state.widths[arm] = state.ranges[arm] * np.sqrt(2.0 / belief.pulls)
+
+
+@internal
+def _observe_under_ceilings(state: UCB1State, arm: int, reward: float) -> None:
+    _observe(state, arm, reward)
+    void_on_new_data(state, arm, reward)
 
 
 @dataclass(frozen=True)
@@ -63,10 +77,15 @@ class UCB1(Policy):
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
         ranges = [self.reward_range or family.reward_range for family in self.believed(setting)]
-        return UCB1State(ranges=ranges, means=zeros(len(ranges)), widths=zeros(len(ranges)))
+        fields = ceiling_fields(len(ranges), len(ranges) / 10) | vectors(
+            len(ranges), "means", "widths"
+        )
+        return UCB1State(ranges=ranges, **fields)
 
     def compiled_score(self) -> indices.Score:
         return _score
 
     def rules(self, setting: Setting) -> Rules:
+        if len(setting.names) >= _MANY_ARMS:
+            return under_ceilings(_score, setting), _observe_under_ceilings
         return indices.every_round(_score, setting.budget is not None), _observe

@@ -65,6 +65,23 @@ def _quantile(belief: Belief, chance: float) -> float:
 
 
 @internal
+def _tail(belief: Belief) -> tuple[float, float]:
+    a, b = belief.memory[0], belief.memory[1]
+    if (b if belief.sign > 0.0 else a) < 1.0:  # The density is unbounded at the far end.
+        return np.nan, np.nan
+    log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+    return belief.sign * belief.shape * a / (a + b), log_beta + np.log(belief.shape)
+
+
+@internal
+def _log_posterior(belief: Belief, mean: float) -> float:
+    p = belief.sign * mean / belief.shape
+    if not 0.0 < p < 1.0:
+        return -np.inf
+    return (belief.memory[0] - 1.0) * np.log(p) + (belief.memory[1] - 1.0) * np.log(1.0 - p)
+
+
+@internal
 def _flip(laws: Laws, member: int) -> float:
     return 1.0 * (random.uniform(laws.stream) < laws.rows[member, 1])
 
@@ -95,7 +112,7 @@ class Binomial(OneParameter):
     domains = {"p": CHANCE}
     kernels = _sample, _log_density
     conjugate_prior = "Beta", 1.0, 1.0
-    divergence, posterior_kernels = _kl, (_learn_posterior, _draw, _quantile)
+    divergence, posterior_kernels = _kl, (_learn_posterior, _draw, _quantile, _tail, _log_posterior)
 
     def __init__(
         self, n: int | None = None, p: float | None = None, *, prior: GivenPriors = None

@@ -68,7 +68,7 @@ class OneParameter(ClosedForm):
     """An exponential family with one parameter, which is proportional to the mean."""
 
     divergence: Any  # Compiled ``kl(mean, other, gap, shape)``.
-    posterior_kernels: tuple[Any, Any, Any]  # ``learn``, for ``draw`` and ``quantile`` to read.
+    posterior_kernels: tuple[Any, ...]  # ``learn``, then the methods that read its result.
     conjugate_prior: tuple[str, float, float]  # Its name, and the default's alpha and beta.
     variance_terms: tuple[float, float]
     shape = 1.0  # The mean over the parameter.
@@ -110,7 +110,7 @@ class OneParameter(ClosedForm):
         return self.conjugate_prior[1:]
 
     def _own_learner(self, needs: Collection[str]) -> Belief:
-        kl, (learn, draw, quantile) = type(self).divergence, self.posterior_kernels
+        kl, (learn, *readers) = type(self).divergence, self.posterior_kernels
         table = [*self.variance_terms, self.top]
         if self.sign < 0:  # No reward is below 0, so none of their negatives is above it.
             kl, table = exponential.mirrored(kl), [-table[0], table[1], 0.0]
@@ -118,9 +118,7 @@ class OneParameter(ClosedForm):
             "upper": exponential.upper_of(kl),
             "divergence": exponential.divergence_of(kl),
             "evidence": exponential.evidence_of(type(self).divergence),
-            "draw": draw,
-            "quantile": quantile,
-        }
+        } | dict(zip(("draw", "quantile", "tail", "log_posterior"), readers, strict=True))
         fields = {"shape": self.shape, "table": table}
         if "draw" in needs:
             fields |= {"learn": learn, "prior": self.alpha_and_beta, "memory": zeros(4)}

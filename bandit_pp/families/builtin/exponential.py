@@ -57,6 +57,18 @@ def _quantile(belief: Belief, chance: float) -> float:
 
 
 @internal
+def _tail(belief: Belief) -> tuple[float, float]:
+    shape, scale = belief.memory[0], belief.memory[2]
+    return scale / (shape + 1.0), math.lgamma(shape) + math.log(abs(scale))
+
+
+@internal
+def _log_posterior(belief: Belief, mean: float) -> float:
+    total = belief.memory[2] / mean
+    return (belief.memory[0] + 1.0) * math.log(total) - total if total > 0.0 else -math.inf
+
+
+@internal
 def _sample(laws: Laws, member: int) -> float:
     return laws.rows[member, 0] * random.exponential(laws.stream)
 
@@ -77,7 +89,7 @@ class Exponential(Positive, OneParameter):
     conjugate_prior = "InverseGamma", 0.0, 0.0
     kernels = _sample, _log_density
     divergence, variance_terms = _kl, (0.0, 1.0)
-    posterior_kernels = _learn_posterior, _draw, _quantile
+    posterior_kernels = _learn_posterior, _draw, _quantile, _tail, _log_posterior
 
     def __init__(self, scale: float | None = None, *, prior: GivenPriors = None) -> None:
         super().__init__(prior, scale=scale)

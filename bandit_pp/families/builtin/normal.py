@@ -90,6 +90,16 @@ def _quantile(belief: Belief, chance: float) -> float:
     return belief.memory[0] + belief.memory[1] * special.ndtri(chance, 0)
 
 
+@internal
+def _tail(belief: Belief) -> tuple[float, float]:
+    return belief.memory[0], np.log(belief.memory[1] * np.sqrt(2.0 * np.pi))
+
+
+@internal
+def _log_posterior(belief: Belief, mean: float) -> float:
+    return -0.5 * ((mean - belief.memory[0]) / belief.memory[1]) ** 2
+
+
 @inline
 def _spread(belief: Belief) -> float:
     """The sample's standard deviation. A spread of 0 would end the arm's exploration for good."""
@@ -135,6 +145,18 @@ def _wide_draw(belief: Belief, stream: random.Stream) -> float:
 def _wide_quantile(belief: Belief, chance: float) -> float:
     degrees = belief.pulls - 2.0
     return belief.mean + _spread(belief) * special.stdtrit(degrees, chance, 0) / np.sqrt(degrees)
+
+
+@internal
+def _wide_tail(belief: Belief) -> tuple[float, float]:
+    half = 0.5 * (belief.pulls - 2)
+    log_beta = math.lgamma(half) + math.lgamma(0.5) - math.lgamma(half + 0.5)
+    return belief.mean, log_beta + np.log(_spread(belief))
+
+
+@internal
+def _wide_log_posterior(belief: Belief, mean: float) -> float:
+    return -0.5 * (belief.pulls - 1) * np.log1p(((mean - belief.mean) / _spread(belief)) ** 2)
 
 
 def degrees_of_freedom(family: Family, sample: Sample, varies: bool) -> float:
@@ -256,6 +278,8 @@ class Normal(ClosedForm):
                 "evidence": _evidence,
                 "draw": _draw,
                 "quantile": _quantile,
+                "tail": _tail,
+                "log_posterior": _log_posterior,
             }
             fields = {"shape": self.known["sigma"]}
             if "draw" in needs:
@@ -268,6 +292,8 @@ class Normal(ClosedForm):
             "evidence": _wide_evidence,
             "draw": _wide_draw,
             "quantile": _wide_quantile,
+            "tail": _wide_tail,
+            "log_posterior": _wide_log_posterior,
         }
         return make_belief(Belief, needs, methods, first_pulls=3, stands_apart=1)
 

@@ -58,6 +58,20 @@ def _quantile(belief: Belief, chance: float) -> float:
 
 
 @internal
+def _tail(belief: Belief) -> tuple[float, float]:
+    shape, rate = belief.memory[0], belief.memory[2]
+    if belief.sign < 0.0 and shape < 1.0:  # The density is unbounded at the far end.
+        return np.nan, np.nan
+    return belief.sign * shape / rate, math.lgamma(shape) - np.log(rate)
+
+
+@internal
+def _log_posterior(belief: Belief, mean: float) -> float:
+    total = belief.sign * mean * belief.memory[2]
+    return (belief.memory[0] - 1.0) * np.log(total) - total if total > 0.0 else -np.inf
+
+
+@internal
 def _sample(laws: Laws, member: int) -> float:
     return random.poisson(laws.stream, laws.rows[member, 0])
 
@@ -79,7 +93,7 @@ class Poisson(OneParameter):
     conjugate_prior = "Gamma", 1.0, 0.0
     kernels = _sample, _log_density
     divergence, variance_terms = _kl, (1.0, 0.0)
-    posterior_kernels = _learn_posterior, _draw, _quantile
+    posterior_kernels = _learn_posterior, _draw, _quantile, _tail, _log_posterior
     support = "a whole number of at least 0"
 
     def __init__(self, mu: float | None = None, *, prior: GivenPriors = None) -> None:

@@ -9,7 +9,6 @@ import functools
 import hashlib
 import itertools
 import math
-import re
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +20,7 @@ from pytensor.tensor.random.type import RandomType
 from bandit_pp.compiled.breakpoints import Breakpoints, split_at_atoms
 from bandit_pp.compiled.fingerprints import fingerprint
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.compiled.tape import Tape, Term, is_static, sources_of, text
+from bandit_pp.compiled.tape import Tape, Term, is_static, renumbered, sources_of, text
 from bandit_pp.compiled.translate import PLAIN_MODE, Translator, Untranslatable, objects
 from bandit_pp.errors import ModelError
 from bandit_pp.families.declared.graph import Graph
@@ -92,7 +91,7 @@ class Program:
         self.prior = sum(priors + potentials, np.float64(0))
         defining = [each for each in (*outputs, self.prior) if each is not None]
         lines = [*self.tape.lines(defining), *map(text, defining), *graph.inputs, *self.tape.hidden]
-        self.digest = hashlib.sha256(_renumbered("\n".join(lines)).encode()).hexdigest()[:16]
+        self.digest = hashlib.sha256(renumbered("\n".join(lines)).encode()).hexdigest()[:16]
 
     def _read_memory(self) -> None:
         self.memory: list[Term] = []
@@ -281,11 +280,3 @@ class Program:
 def indented(lines: Sequence[str]) -> list[str]:
     """Statements as the body of a block."""
     return [f"    {line}" for line in lines]
-
-
-def _renumbered(source: str) -> str:
-    """Name terms in order of appearance, so that a digest depends on the formulas alone."""
-    names: dict[str, str] = {}
-    return re.sub(
-        r"(?:\bv|_)\d+", lambda found: names.setdefault(found[0], f"v{len(names)}"), source
-    )
