@@ -17,44 +17,49 @@ HUGE = 1e150  # Stands for an infinite mean where policies do arithmetic.
 class Belief(Struct):
     """What has been learnt about one arm. Its family fills in the methods.
 
-    Every mean here is of the observations times ``sign``, so that higher is always better. Only
-    ``learn`` gets the observation as it was.
+    Every mean here is a mean of ``sign * observation``, so that higher is always better. Only
+    ``learn`` receives the observation without the sign.
     """
 
     sign: float  # -1 where lower is better, and otherwise 1.
     pulls: int  # Observations so far.
-    asked: int  # Pulls so far, with those whose outcome is still to come.
+    asked: int  # Pulls so far, including those whose outcome is still to come.
     asked_at: int  # The round of the last pull.
     total: float
     mean: float  # The sample mean.
-    squares: float  # The sum of squared deviations from it.
+    squares: float  # The sum of squared deviations from the sample mean.
     estimate: float  # The family's estimate of the arm's mean.
-    stand_in: float  # While all its observations are equal, the spread that other arms suggest.
-    first_pulls: int  # Observations that the methods below need.
-    allowance: float  # The factor by which policies widen a level when a spread is estimated too.
-    failure: int  # Why it raised an error, as a key of ``learner.FAILURES``.
+    stand_in: float  # A spread borrowed from other arms while all observations are equal.
+    first_pulls: int  # How many observations the methods below need.
+    allowance: float  # Multiplies a confidence level, to allow for an estimated spread.
+    failure: int  # Why a method raised an error, as a key of ``learner.FAILURES``.
     shape: float  # A constant of the family, such as a known sigma.
     table: Vector  # More constants.
     prior: Vector  # The parameters of a conjugate prior.
-    memory: Vector  # Zero at the start of a run.
-    exact: int  # 1 while ``evidence`` may reuse nothing from fewer observations.
-    stands_apart: int  # 1 if its martingale is one only for a policy that is blind to its scale.
-    free: int  # The parameters in its marginal likelihood, if ``evidence`` rests on one.
+    memory: Vector  # The family's own running state. Zero at the start of a run.
+    exact: int  # 1 if ``evidence`` must not reuse results computed from fewer observations.
+    # 1 if the test martingale is valid only under a policy that ignores the scale of this arm's
+    # rewards. The stopping rule then keeps it apart from the other arms' martingales.
+    stands_apart: int
+    # The number of parameters that ``evidence`` integrates out, if it uses a marginal likelihood.
+    free: int
 
     reset: Callable[[], None]
     learn: Callable[[float], None]
     refresh: Callable[[], None]  # Set where ``learn`` leaves the estimate to be computed later.
-    upper: Callable[[float], float]  # The largest mean within this log-likelihood of the best.
-    divergence: Callable[[float], float]  # The log-likelihood given up to reach this mean.
+    # The largest mean whose profile log-likelihood is within the given level of the maximum.
+    upper: Callable[[float], float]
+    divergence: Callable[[float], float]  # The drop in log-likelihood needed to reach this mean.
     draw: Callable[[Stream], float]  # A mean from the posterior.
-    quantile: Callable[[float], float]  # The mean that has this much of the posterior below it.
+    quantile: Callable[[float], float]  # The posterior quantile of the mean.
 
-    # For a posterior whose upper tail is concave as ``policies/rare_draws.py`` needs: its centre,
-    # or NaN if the data does not allow that, and the log of the density's normalising constant.
+    # For a posterior whose upper tail is concave as ``policies/rare_draws.py`` needs. Returns its
+    # centre (NaN if the data does not allow that) and the log of its normalising constant.
     tail: Callable[[], tuple[float, float]]
     log_posterior: Callable[[float], float]  # The mean's log-density, before normalising.
 
-    # The log of a test martingale at the truth, or less, if the true mean is at least this one.
+    # The evidence against the hypothesis that the mean is at least the given value. If that
+    # hypothesis holds, the result is at most the log of a test martingale.
     evidence: Callable[[float], float]
 
 
@@ -70,7 +75,7 @@ def make_belief(
 
 
 def unread_belief(sign: float) -> Belief:
-    """A belief for a policy that reads none, and so needs no first pulls."""
+    """A placeholder for a policy that reads no beliefs, and so needs no first pulls."""
     return make_belief(Belief, (), {}, first_pulls=0, sign=sign)
 
 
@@ -98,7 +103,7 @@ def update(belief: Belief, observation: float) -> None:
 
 @inline
 def add_repeats(belief: Belief, observation: float, count: int) -> None:
-    """Add many equal observations to a belief that has some, and has no ``learn``."""
+    """Add many equal observations. The belief must have data already, and no ``learn``."""
     gain, before = belief.sign * observation, belief.mean
     belief.pulls += count
     belief.total += count * gain
@@ -108,7 +113,7 @@ def add_repeats(belief: Belief, observation: float, count: int) -> None:
 
 @inline
 def chance_below(belief: Belief, chance: float) -> float:
-    """The chance below a quantile of the mean reward itself, whose order the sign may reverse."""
+    """Convert a quantile's probability from the signed mean to the mean reward itself."""
     return chance if belief.sign > 0.0 else 1.0 - chance
 
 
@@ -120,7 +125,7 @@ def is_constant(belief: Belief) -> bool:
 
 @inline
 def optimistic_mean(belief: Belief, level: float) -> float:
-    """The upper bound that policies use: that at the level times the belief's allowance.
+    """The upper confidence bound that policies use, at ``level * belief.allowance``.
 
     An infinite bound becomes a huge one that is highest for the arm with the fewest pulls.
     """

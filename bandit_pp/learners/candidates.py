@@ -1,7 +1,7 @@
 """The exact likelihood of a finite set of candidates, for independent and dependent arms alike.
 
-Log-likelihoods are kept relative to the largest, beside a bound on the rounding that they have
-gathered. Two that differ by less than that bound are tied, so rounding decides no tie.
+Log-likelihoods are stored relative to the largest, with a bound on their accumulated rounding
+error. Two that differ by less than that bound count as tied, so rounding never breaks a tie.
 """
 
 import numpy as np
@@ -27,8 +27,8 @@ class Candidates(Belief):
     scratch: Vector
     cumulative: int  # 1 while ``scratch`` holds the cumulative posterior.
     best: int  # Of tied maximisers, the one with the highest mean.
-    ties: int
-    tolerance: float
+    ties: int  # The number of maximisers.
+    tolerance: float  # The bound on the accumulated rounding error.
     skipped: int  # Observations that every candidate rules out, or of infinite density.
 
 
@@ -45,19 +45,19 @@ def reset(belief: Candidates) -> None:
 
 @inline
 def add_term(log_likelihood: float, term: float) -> float:
-    """Add one observation's term. One that is undefined rules the candidate out."""
+    """Add one observation's log-density to a log-likelihood. NaN rules the candidate out."""
     total = log_likelihood + term
     return total if total == total else -np.inf
 
 
 @inline
 def rounding_error(term: float) -> float:
-    """How far one observation's term may move the difference of two log-likelihoods."""
+    """A bound on the rounding error that one term adds to a difference of log-likelihoods."""
     return ROUNDING * (1.0 + abs(term))
 
 
 @inline
-def weigh(belief: Candidates, observation: float) -> None:
+def add_observation(belief: Candidates, observation: float) -> None:
     """Add an observation to each candidate's log-likelihood."""
     values, fresh, laws = belief.log_likelihoods, belief.scratch, belief.laws
     top, best, second = -np.inf, 0, -np.inf
@@ -89,7 +89,7 @@ def weigh(belief: Candidates, observation: float) -> None:
 @internal
 def learn(belief: Candidates, observation: float) -> None:
     """Update the likelihoods and the estimate."""
-    weigh(belief, observation)
+    add_observation(belief, observation)
     belief.estimate = belief.means[belief.best]
 
 
@@ -121,7 +121,7 @@ def upper(belief: Candidates, level: float) -> float:
 
 @internal
 def divergence(belief: Candidates, mean: float) -> float:
-    """The least log-likelihood given up by a candidate whose mean is above ``mean``."""
+    """The smallest drop in log-likelihood among candidates whose mean is above ``mean``."""
     if belief.estimate >= mean:
         return 0.0
     least, bar = np.inf, mean + ROUNDING * abs(mean)
@@ -133,7 +133,7 @@ def divergence(belief: Candidates, mean: float) -> float:
 
 @inline
 def log_marginal(belief: Candidates) -> float:
-    """The log of the candidates' mean likelihood, over the largest."""
+    """The log of the candidates' average likelihood, divided by their largest."""
     total = 0.0
     for value in belief.log_likelihoods:
         total += np.exp(value) if value > -30.0 else 0.0
@@ -142,7 +142,7 @@ def log_marginal(belief: Candidates) -> float:
 
 @internal
 def evidence(belief: Candidates, mean: float) -> float:
-    """The mean likelihood over the best one of a candidate whose mean is at least ``mean``."""
+    """The log of the average likelihood over the largest with a mean of at least ``mean``."""
     least, bar = np.inf, mean - ROUNDING * abs(mean)
     for member in range(len(belief.means)):
         if belief.means[member] >= bar:
@@ -190,10 +190,13 @@ def quantile(belief: Candidates, chance: float) -> float:
 
 @kernel
 def trace(belief: Candidates, series: Vector, relative: Matrix, best: Ints, ties: Ints) -> int:
-    """Follow a series. Return the position of an observation that cannot be weighed, or -1."""
+    """Record the relative log-likelihoods and the estimate after each observation of a series.
+
+    Returns the position of the first observation that had to be skipped, or -1.
+    """
     reset(belief)
     for i in range(len(series)):
-        weigh(belief, series[i])
+        add_observation(belief, series[i])
         if belief.skipped:
             return i
         best[i], ties[i] = belief.best, belief.ties

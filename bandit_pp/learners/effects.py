@@ -5,15 +5,16 @@ To test that an arm's mean is m, take the likelihood ratio of a law that is wors
 deviations, and for a chance in log odds. The prior is Cauchy on :math:`\log \lambda`, so an effect
 of any size costs only a few nats, where a prior on the mean itself costs half of log n.
 
-Its mass above the largest effect goes to an effect of 0, whose ratio is always 1. So the mixture is
-never below ``FLOOR``. Terms far from the best effect may be left out, which only lowers it.
+The prior mass above the largest effect goes to an effect of 0, whose likelihood ratio is always 1.
+So the log of the mixture is never below ``FLOOR``. Terms far from the best-fitting effect may be
+left out, which only lowers the mixture.
 """
 
 import numpy as np
 
 from bandit_pp.compiled.compiler import inline
 
-# It is centred on effects that take some hundreds of pulls to see.
+# The prior is centred on effects that take a few hundred pulls to detect.
 _CENTRE, _SCALE, _LARGEST, _STEP = np.log(0.15), 1.5, np.log(8.0), np.log(2.0) / 2
 _LOGS = _LARGEST - _STEP * np.arange(64)
 _BELOW = 0.5 + np.arctan((np.append(_LOGS + _STEP / 2, -np.inf) - _CENTRE) / _SCALE) / np.pi

@@ -1,13 +1,13 @@
-r"""Learn a law of no parametric form, from weighted values below a known top value.
+r"""Learn a nonparametric law, stored as weighted values below a known top value.
 
 With top value :math:`b`, K to a mean :math:`m` is the largest :math:`E \log(1 - (X - m) u)` over
 :math:`0 \le u \le 1/(b - m)` (Honda and Takemura 2010). A top value of weight 0 still counts: a
 rival may put mass there.
 
-Rewards from an interval are not kept. Each falls into a bin by its distance from the top, which
-halves from bin to bin, and two points stand for each bin with its first three moments. The
-logarithm is so smooth over a bin that this moves K by under 1%, and a pull's cost and the memory
-stay flat.
+Rewards from an interval are not stored one by one. They are binned by their distance from the top,
+which halves from bin to bin, and each bin is replaced by two points that match its first three
+moments. The logarithm is so smooth over a bin that K changes by under 1%, while memory and the time
+per pull stay constant.
 """
 
 import math
@@ -28,12 +28,16 @@ _BINS = 48
 _STAKES = -np.expm1(-EFFECTS)
 _SERIES = 0.03  # Up to this tilt of the weights, three terms give a bound to about 1 in 100,000.
 
-# A bin's row: the place of its points, its first value, its range, and sums of powers from 0 to 3.
+# The columns of a bin: the index of its two points in ``table``, its first value, its range, and
+# the weighted sums of powers 0 to 3 of the distances from that first value.
 _PLACE, _ORIGIN, _LOW, _HIGH, _MASS, _ONE, _TWO, _THREE, _COLUMNS = range(9)
 
 
 class Empirical(Belief):
-    """``table`` holds values and ends with the top one. ``memory`` holds their weights."""
+    """A belief about a nonparametric law.
+
+    ``table`` holds the values and ends with the top one. ``memory`` holds their weights.
+    """
 
     first: int  # The entries before this one are not in use.
     bins: Matrix  # For rewards from an interval, whose width is ``shape``.
@@ -41,19 +45,22 @@ class Empirical(Belief):
 
 @internal
 def dual(values: Vector, weights: Vector, mean: float, gap: float, u: float) -> tuple[float, float]:
-    """K times the total weight, and the multiplier that reaches it, by Newton's method from u."""
+    """Maximise the dual form of K to ``mean + gap``, by Newton's method from ``u``.
+
+    Returns K times the total weight, and the maximising multiplier.
+    """
     limit = 1.0 / (values[len(values) - 1] - mean - gap)
     low, high = 0.0, limit
     for step in range(200):
-        slope = bend = 0.0
+        slope = curvature = 0.0
         for i in range(len(values)):
             if weights[i] > 0.0:
                 distance = values[i] - mean - gap
                 ratio = distance / (1.0 - distance * u)
                 slope += weights[i] * (gap - ratio * distance * u)
-                bend += weights[i] * ratio * ratio
+                curvature += weights[i] * ratio * ratio
         low, high = (u, high) if slope > 0.0 else (low, u)
-        move = slope / bend
+        move = slope / curvature
         if abs(move) <= 1e-14 * min(u, limit - u) or high - low <= 1e-15 * high:
             break
         u += move
@@ -81,7 +88,7 @@ def _divergence(belief: Empirical, mean: float) -> float:
 
 @internal
 def _evidence(belief: Empirical, mean: float) -> float:
-    """Bet a fixed part of the wealth, in each round, on rewards far below the top."""
+    """A betting martingale: each round stakes a fixed part of the wealth on a low reward."""
     values, counts = belief.table[belief.first :], belief.memory[belief.first :]
     room, top, total = values[len(values) - 1] - mean, FLOOR, 1.0
     if not mean > belief.mean:
@@ -164,7 +171,7 @@ def _draw(belief: Empirical, stream: random.Stream) -> float:
 
 @inline
 def _tilted(belief: Empirical, centre: float, total: float, pole: float) -> tuple[float, float]:
-    """The mean under weights divided by 1 - pole (x - centre), and that mean's normal score."""
+    """The tilted mean, with weights divided by 1 - pole (x - centre), and its normal score."""
     mass = first = second = logs = 0.0
     for i in range(belief.first, len(belief.table)):
         shape, distance = belief.memory[i] + belief.prior[i], belief.table[i] - centre
@@ -185,7 +192,7 @@ def _tilted(belief: Empirical, centre: float, total: float, pole: float) -> tupl
 
 @internal
 def _quantile(belief: Empirical, chance: float) -> float:
-    """By the saddlepoint approximation of Barndorff-Nielsen (1986), and bisection."""
+    """A posterior quantile, by bisection on a saddlepoint formula (Barndorff-Nielsen 1986)."""
     total = centre = 0.0
     least, most, score = np.inf, -np.inf, special.ndtri(chance, 0)
     for i in range(belief.first, len(belief.table)):
@@ -197,7 +204,8 @@ def _quantile(belief: Empirical, chance: float) -> float:
     if least == most or not abs(score) < np.inf:
         return most if score > 0.0 else least if score <= 0.0 else np.nan
     low, high, mean = -1.0 / (centre - least), 1.0 / (most - centre), centre
-    nearest = 1e-3 / np.sqrt(total * (centre - least) * (most - centre))  # To the mean, for digits.
+    # No pole may be closer to 0 than this, or digits are lost.
+    nearest = 1e-3 / np.sqrt(total * (centre - least) * (most - centre))
     for _ in range(30):
         pole = 0.5 * (low + high)
         mean, found = _tilted(belief, centre, total, pole if abs(pole) > nearest else nearest)
@@ -281,7 +289,7 @@ def _add_each(belief: Empirical, values: Vector, weights: Vector) -> None:
 
 
 def condense(values: Floats, weights: Floats, top: float, width: float) -> tuple[Floats, Floats]:
-    """The few points that stand for weighted values, and their weights. The last is the top."""
+    """Replace weighted values by a few points and their weights. The last point is the top."""
     belief = interval_belief(top, width, ())
     _add_each(belief, np.array(values, float), np.array(weights, float))
     return belief.table[belief.first :].copy(), belief.memory[belief.first :].copy()

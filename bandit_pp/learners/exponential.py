@@ -1,8 +1,8 @@
 r"""Confidence bounds for one-parameter exponential families, written in terms of the mean.
 
-A family supplies ``kl(mean, other, gap, shape)``, with ``gap = other - mean`` passed apart so that
-a small gap keeps its digits. Its belief's ``table`` holds :math:`(v_1, v_2, b)`: the variance at
-mean :math:`m` is :math:`v_1 m + v_2 m^2`, and :math:`b` is the top of the support.
+A family supplies ``kl(mean, other, gap, shape)``. ``gap = other - mean`` is passed separately so
+that a small gap keeps its precision. The belief's ``table`` holds :math:`(v_1, v_2, b)`: the
+variance at mean :math:`m` is :math:`v_1 m + v_2 m^2`, and :math:`b` is the top of the support.
 """
 
 import functools
@@ -66,7 +66,7 @@ def upper_of(kl: Divergence) -> Callable[[Belief, float], float]:
             short = radius - kl(mean, other, gap, belief.shape)
             step = short * gap * spread / (gap * gap + short * bend)
             if abs(step) < 1e-3 * min(gap, top - other) and abs(short) < 0.1 * radius:
-                return other + step  # The relative error left is about the cube of that.
+                return other + step  # The remaining relative error is about cubed.
             low, high = (gap, high) if short > 0.0 else (low, gap)
             if high - low <= 1e-15 * low:
                 break
@@ -95,8 +95,8 @@ def divergence_of(kl: Divergence) -> Callable[[Belief, float], float]:
 def evidence_of(kl: Divergence) -> Callable[[Belief, float], float]:
     """Build ``evidence`` for rewards that are never negative, from their own ``kl``.
 
-    An effect multiplies the mean, or with a top value the odds. Each term then grows with the mean
-    that is tested.
+    An effect multiplies the mean, or the odds if the support has a top value. Each term of the
+    mixture then grows with the mean that is tested.
     """
 
     @internal

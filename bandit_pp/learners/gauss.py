@@ -1,4 +1,4 @@
-"""The two weighted points that share the first three moments of some observations."""
+"""The two-point Gauss rule: weighted points that match a sample's first three moments."""
 
 import numpy as np
 
@@ -7,10 +7,11 @@ from bandit_pp.compiled.compiler import inline
 
 @inline
 def gauss_rule(mass: float, one: float, two: float, three: float) -> tuple[float, float, float]:
-    """The lower point, the upper point and its weight, from weighted sums of powers.
+    """Return the lower point, the upper point and the upper point's weight.
 
-    The powers and the points are of distances from any one origin. Equal observations give the
-    upper point no weight.
+    The arguments are the weighted sums of powers 0 to 3 of the distances from some origin, and the
+    points are measured from that origin too. If all observations are equal, the upper point has no
+    weight.
     """
     shift = one / mass
     variance = two / mass - shift * shift

@@ -1,7 +1,8 @@
 """What has been learnt about all arms.
 
-Policies and agents learn through one :class:`Learner`. Each arm's :class:`Belief` is a view of
-it. Independent arms keep their data apart, so their beliefs do all the work.
+Policies and agents learn through one :class:`Learner`, which has a :class:`Belief` for each arm.
+Independent arms share no data, so their beliefs do all the work. In a joint model the beliefs are
+views of one shared state.
 """
 
 import contextlib
@@ -36,18 +37,20 @@ class Learner(Struct):
     counts_ties: int  # 1 if a candidate that only ties is a rival.
 
     refresh: Callable[[], None]  # Brings every estimate up to date; unset if they always are.
-    refit: Callable[[], None]  # Makes the next refresh exact, where it may lag.
+    refit: Callable[[], None]  # Makes the next refresh exact, for a learner that may lag.
     draw: Callable[[Stream, Ints, Vector], None]  # Some arms' means, from one posterior draw.
-    share: Callable[[int], None]  # Tells the other beliefs what this arm's has just learnt.
+    share: Callable[[int], None]  # Passes this arm's new observation on to the other beliefs.
 
-    # The methods of a joint model. Each takes a combination of the means, a margin and a limit, and
-    # finds the likeliest parameters at which the combination is above the margin.
+    # The last two methods belong to joint models. Each takes a linear combination of the means, a
+    # margin and a limit. It finds the closest rival: the likeliest parameters at which the
+    # combination exceeds the margin.
     #
-    # This returns the log-likelihood that they give up. Below the limit it writes each arm's
-    # divergence from the estimate to them; otherwise it returns infinity. A prior counts as data.
+    # Returns the drop in log-likelihood at the rival, and writes each arm's divergence from the
+    # estimate to the rival. If the drop reaches the limit, returns infinity. The log prior counts
+    # as part of the log-likelihood.
     rival: Callable[[Vector, float, float, Vector], float]
-    # This returns the log of the marginal likelihood over theirs, at most about the limit. It also
-    # takes an effort, and writes the log-likelihood that each arm gives up.
+    # Returns the log of the marginal likelihood over the rival's likelihood, capped near the limit.
+    # It also takes an effort, and writes each arm's part of the drop in log-likelihood.
     evidence: Callable[[Vector, float, float, int, Vector], float]
 
 
@@ -60,7 +63,7 @@ def refresh_each(learner: Learner) -> None:
 
 @inline
 def with_arm(changed: int, arm: int) -> int:
-    """Add an arm to a record of the one arm that has changed, or of NO_ARM or SEVERAL."""
+    """Record that an arm has changed. ``changed`` is NO_ARM, a single arm or SEVERAL."""
     return arm if (changed == NO_ARM) | (changed == arm) else SEVERAL
 
 
@@ -105,7 +108,7 @@ def restart(learner: Learner) -> None:
 
 @internal
 def widest_spread(learner: Learner, belief: Belief, enough: float) -> float:
-    """How far from this arm's sample mean the rewards of any arm typically lie, at most.
+    """The largest typical distance of any arm's rewards from this arm's sample mean.
 
     The search ends at the first distance that is more than ``enough``.
     """
@@ -125,7 +128,7 @@ def learn(learner: Learner, arm: int, observation: float) -> None:
     belief = learner.arms[arm]
     update(belief, observation)
     learner.share(arm)
-    if belief.first_pulls > 1 and is_constant(belief):  # It estimates a spread, and sees none.
+    if belief.first_pulls > 1 and is_constant(belief):  # Its estimated spread is 0.
         belief.stand_in = max(belief.stand_in, widest_spread(learner, belief, math.inf))
 
 

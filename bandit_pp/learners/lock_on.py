@@ -13,11 +13,11 @@ from bandit_pp.compiled.laws import Laws, rewind
 from bandit_pp.compiled.structs import Ints, Matrix, Struct, Vector
 from bandit_pp.learners.candidates import (
     Candidates,
+    add_observation,
     add_term,
     is_wrong,
     reset,
     rounding_error,
-    weigh,
 )
 
 
@@ -27,7 +27,7 @@ class Experiment(Struct):
     source: Laws
     belief: Candidates
     truth: int
-    rivals: Ints  # Room for those still in the running.
+    rivals: Ints  # Working memory: the rivals not yet dropped.
     seed: int
     first_run: int
     tolerance: float
@@ -41,8 +41,8 @@ class Experiment(Struct):
 def lock_on_for(sample: Any, log_density: Any) -> Callable[[Experiment, Control], None]:
     """Build the loop around one family's kernels.
 
-    It knows the truth, so it keeps ratios relative to that and drops hopeless rivals. A belief can
-    do neither, and would cost a pass over every candidate in every step.
+    The loop knows the truth, so it keeps likelihood ratios relative to the truth and drops hopeless
+    rivals. A belief can do neither, and would visit every candidate in every step.
     """
 
     @kernel
@@ -72,7 +72,7 @@ def lock_on_for(sample: Any, log_density: Any) -> Callable[[Experiment, Control]
                     if ratio > hopeless:
                         ratios[k], worst = ratio, ratio if ratio > worst else worst
                         k += 1
-                    else:  # Ville's inequality covers it from here; its ratio stays in the bound.
+                    else:  # Drop the rival. Its ratio stays in the bound, by Ville's inequality.
                         retired += np.exp(ratio)
                         active -= 1
                         ratios[k], rivals[k] = ratios[active], rivals[active]
@@ -136,6 +136,6 @@ def count_mistakes(trial: Experiment, runs: int, times: Ints, out: Ints, control
             for step in range(times[checkpoint - 1] if checkpoint else 0, times[checkpoint]):
                 if interrupted(control, step, 0.0):
                     return
-                weigh(belief, source.sample(0))
+                add_observation(belief, source.sample(0))
             out[checkpoint] += is_wrong(belief, trial.truth)
         control.done += 1.0

@@ -1,9 +1,11 @@
 r"""The marginal likelihood of continuous parameters, for the stopping rule.
 
-Any proper prior makes it a martingale. A model's own may be flat, or scaled by a potential, so a
-reference prior is used: independent coordinates, each of density :math:`1 / (2 \pi |z| (1 + \log^2
-|z|))` in spreads from the middle of the model's prior. That is near a normal density within two
-spreads, and has tails so heavy that the units of a flat prior hardly matter.
+Under any proper prior, the marginal likelihood over the truth's likelihood is a martingale. A
+model's own prior may be flat, or scaled by a potential, so a reference prior is used instead. Its
+coordinates are independent, each with density :math:`1 / (2 \pi |z| (1 + \log^2 |z|))`, where z is
+the distance from the middle of the model's prior in units of that prior's spread. This is close to
+a normal density within two spreads, and its tails are so heavy that the units of a flat prior
+hardly matter.
 """
 
 from collections.abc import Callable
@@ -15,7 +17,7 @@ from bandit_pp.compiled.structs import Floats, Vector
 
 
 def prior_spreads(log_prior: Callable[[Floats], float], start: Floats) -> Floats:
-    """Along each coordinate, about how far the log prior takes to fall by a half; or else 1."""
+    """For each coordinate, the rough distance at which the log prior falls by 0.5, or else 1."""
     spreads, middle = np.ones(len(start)), log_prior(start)
     for axis, unit in enumerate(np.eye(len(start))):
         step = 1.0

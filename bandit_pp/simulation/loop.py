@@ -7,7 +7,7 @@ from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.control import Control, interrupted
 from bandit_pp.compiled.laws import Laws, rewind_one
 from bandit_pp.compiled.structs import Cube, IntCube, Ints, Matrix, Struct
-from bandit_pp.learners.candidates import Candidates, is_wrong, reset, ville_bound, weigh
+from bandit_pp.learners.candidates import Candidates, add_observation, is_wrong, reset, ville_bound
 from bandit_pp.policies.state import State, ask, begin, tell
 
 
@@ -17,7 +17,7 @@ class Source(Laws):
     ahead: float  # The next observation, drawn early so that no round waits for it.
     pays_error: int  # 1 if the reward is minus the squared prediction error.
     shows_reward: int  # 1 if the policy observes the reward in place of the observation.
-    truth: int  # Its index among the arm's candidates, or -1 if the arm has none.
+    truth: int  # The truth's index among the arm's candidates, or -1 if the arm has none.
     truths: Ints  # That index for each law.
     tracker: Candidates  # Follows the maximum-likelihood estimate, for the lock-on time.
     shared: int  # 1 if the tracker is the policy's own belief, which is updated anyway.
@@ -28,15 +28,15 @@ class Study(Struct):
 
     sources: list[Source]
     varies: int  # 1 if each run has its own truth.
-    linked: int  # 1 if the arms have one set of candidates between them, and so one estimate.
+    linked: int  # 1 if all arms share one set of candidates, and so one estimate.
     revealed: Matrix  # For an oracle: each truth's means, which become its settings.
     seed: int
     first_run: int
     times: Ints
     batch: int  # Outcomes are told at the start of each batch of rounds,
     delay: int  # once this many more pulls have been made.
-    late_arms: Ints  # A ring of the outcomes that are on their way; empty if none ever is.
-    late: Matrix  # Each one's observation, and what the policy is shown.
+    late_arms: Ints  # A ring buffer of delayed outcomes; empty if none is ever delayed.
+    late: Matrix  # Each delayed observation, and what the policy is shown for it.
     told: int
     pulls: IntCube
     reward: Matrix
@@ -51,7 +51,7 @@ class Study(Struct):
 def _follow_estimate(state: State, study: Study, run: int, arm: int, observation: float) -> None:
     source = study.sources[arm]
     if not source.shared:
-        weigh(source.tracker, observation)
+        add_observation(source.tracker, observation)
     pulls = state.arms[arm].pulls
     if study.wrong_at_pull[run, arm] == pulls - 1 and not study.linked:
         study.wrong_at_round[run, arm] = state.round - 1  # It stayed wrong until this pull.
@@ -90,7 +90,7 @@ def pull(source: Source, law: int) -> tuple[float, float]:
 
 @internal
 def _deliver(state: State, study: Study, run: int, until: int) -> None:
-    """Tell the outcomes of the rounds before ``until`` that are still on their way."""
+    """Tell the policy the delayed outcomes of the rounds before ``until``."""
     while study.told < until:
         place = study.told % len(study.late_arms)
         arm, study.told = study.late_arms[place], study.told + 1
@@ -142,7 +142,7 @@ def play(state: State, study: Study, control: Control) -> None:
 
 @kernel
 def weigh_pulls(pulls: IntCube, weights: Matrix, out: Matrix) -> None:
-    """Sum over arms in one fixed order, so that no digit depends on how runs are divided."""
+    """Weighted sums of pulls, in a fixed order so that results do not depend on batching."""
     for run in range(pulls.shape[0]):
         for checkpoint in range(pulls.shape[1]):
             total = 0.0

@@ -1,4 +1,4 @@
-"""The general learner as a belief. It does no work until it is asked for something."""
+"""The general learner as a :class:`Belief`. It fits nothing until a result is asked for."""
 
 import functools
 from collections.abc import Callable, Collection
@@ -32,7 +32,7 @@ from bandit_pp.learners.general.summary import new_summariser
 from bandit_pp.learners.learner import NO_LIKELIHOOD, NO_MEAN, NO_POSTERIOR
 from bandit_pp.learners.marginal import prior_spreads
 
-# A pool that has given more draws is replaced by a larger one; sooner with little data.
+# A pool is replaced by a larger one after this many draws per member; sooner with little data.
 _DRAWS_PER_MEMBER = 6
 _LARGEST_POOL, _POOL_FOR_QUANTILES = 4096, 1024
 
@@ -43,13 +43,13 @@ class General(Belief):
     data: Data
     profile: Profile
     pool: Pool
-    estimated: int  # The observations that the estimate allows for,
-    pooled: int  # and the pool.
-    draws: int  # From this pool.
-    resting: int  # Draws since the last observation.
+    estimated: int  # The number of observations that the estimate reflects.
+    pooled: int  # The number that the pool reflects.
+    draws: int  # Draws from the current pool.
+    idle_draws: int  # Draws since the last observation.
 
-    shortfall: float  # The greatest log-likelihood, less the log marginal,
-    weighed: int  # after so many observations.
+    shortfall: float  # The maximum log-likelihood minus the log marginal likelihood.
+    marginal_pulls: int  # The number of observations when that was computed.
     spreads: Vector  # Of the prior.
     log_weights: Vector
 
@@ -61,7 +61,7 @@ def _reset(belief: General) -> None:
         probes.epoch, probes.modes.size = -1, 0
         fill(probes.modes.cover, 0.0)
     belief.profile.depth = 0.0
-    belief.estimated = belief.pooled = belief.draws = belief.resting = belief.weighed = 0
+    belief.estimated = belief.pooled = belief.draws = belief.idle_draws = belief.marginal_pulls = 0
     belief.profile.probes.modes.search.guarded = 0
     clear(belief.pool.members)
     clear(belief.pool.weights)
@@ -90,9 +90,9 @@ def _refit(belief: General, probes: Probes) -> None:
 
 @inline
 def _allowance(belief: General) -> float:
-    """A fitted spread is too small at first, so bounds widen as a normal's do, by n / (n - 2).
+    """The factor on confidence levels: n / (n - 2), as for a normal with a fitted spread.
 
-    They are infinite for the first observations, which some member may fit without any error.
+    The factor is infinite for the first observations, which some member may fit exactly.
     """
     data, size = belief.data, len(belief.pool.slopes)
     count = data.continuous
@@ -140,7 +140,7 @@ def _catch_up(belief: General) -> None:
 
 @inline
 def _must_ask_again(belief: General, answer: float) -> bool:
-    """Refit if the profile needs that, or if its search has come upon a higher peak."""
+    """Refit, and return True, if the answer is NaN or the search has found a higher peak."""
     modes = belief.profile.probes.modes
     surpassed, modes.search.surplus = modes.search.surplus > 0.01, 0.0
     if surpassed:
@@ -150,8 +150,8 @@ def _must_ask_again(belief: General, answer: float) -> bool:
     return surpassed or np.isnan(answer)
 
 
-def _asking(read: Callable[[Profile, float], float]) -> Callable[[General, float], float]:
-    """Build a method that reads the profile one way, and refits where it must."""
+def _with_refits(read: Callable[[Profile, float], float]) -> Callable[[General, float], float]:
+    """Wrap ``bounds.upper`` or ``bounds.divergence`` in a method that refits when needed."""
 
     @internal
     def ask(belief: General, question: float) -> float:
@@ -165,7 +165,7 @@ def _asking(read: Callable[[Profile, float], float]) -> Callable[[General, float
     return ask
 
 
-_upper, _divergence = _asking(bounds.upper), _asking(bounds.divergence)
+_upper, _divergence = _with_refits(bounds.upper), _with_refits(bounds.divergence)
 
 
 @internal
@@ -183,16 +183,19 @@ def _update_pool(belief: General, stream: Stream, least: int) -> None:
     if belief.pooled != belief.pulls or pool.probes.epoch != belief.data.epoch:
         if follow(pool.probes):
             reweigh(pool)
-        else:  # It is likely to rest as long as it did before.
-            _renew(belief, stream, min(max(belief.resting // 12, least), _LARGEST_POOL))
-        belief.pooled, belief.resting = belief.pulls, 0
+        else:  # Expect as many draws before the next observation as before this one.
+            _renew(belief, stream, min(max(belief.idle_draws // 12, least), _LARGEST_POOL))
+        belief.pooled, belief.idle_draws = belief.pulls, 0
     elif belief.draws > min(1 + belief.pulls // 2, _DRAWS_PER_MEMBER) * pool.weights.size:
-        _renew(belief, stream, min(max(belief.resting // 2, pool.weights.size), _LARGEST_POOL))
+        _renew(belief, stream, min(max(belief.idle_draws // 2, pool.weights.size), _LARGEST_POOL))
 
 
 @inline
 def _without_posterior(belief: General) -> float:
-    """One value on the edge of the support can leave the posterior improper: try the arm again."""
+    """Fail, unless all observations are equal: then return a huge mean, to get another pull.
+
+    A single value on the edge of the support can leave the posterior improper.
+    """
     if belief.data.smallest != belief.data.largest:
         _fail(belief, NO_POSTERIOR)
     return HUGE
@@ -202,7 +205,7 @@ def _without_posterior(belief: General) -> float:
 def _draw(belief: General, stream: Stream) -> float:
     _update_pool(belief, stream, 48 * (1 + len(belief.pool.slopes)))
     belief.draws += 1
-    belief.resting += 1
+    belief.idle_draws += 1
     member = pick_member(belief.pool, stream)
     return mean_of_member(belief.pool, member) if member >= 0 else _without_posterior(belief)
 
@@ -223,13 +226,13 @@ def _quantile(belief: General, chance: float) -> float:
 
 @internal
 def _evidence(belief: General, mean: float) -> float:
-    if belief.pulls > (1.0 if belief.exact else 1.1) * belief.weighed:
+    if belief.pulls > (1.0 if belief.exact else 1.1) * belief.marginal_pulls:
         if belief.profile.probes.epoch != belief.data.epoch or len(pending(belief.data)):
             _refit_profile(belief)
         pool, peak = belief.pool, belief.profile.probes.modes.points[0]
         _renew(belief, pool.probes.modes.stream, 48 * (1 + len(peak)))
         belief.shortfall = shortfall(pool, peak, belief.spreads, belief.log_weights)
-        belief.weighed = belief.pulls
+        belief.marginal_pulls = belief.pulls
     if belief.shortfall == np.inf or mean == -np.inf:
         return -belief.shortfall
     lost = belief.divergence(mean)
@@ -238,7 +241,7 @@ def _evidence(belief: General, mean: float) -> float:
 
 @kernel
 def learn_sample(belief: General, values: Vector, counts: Vector) -> None:
-    """Start afresh from observations that were each made so many times."""
+    """Forget all data, and learn from distinct values and their counts."""
     _reset(belief)
     weight = mean = squares = 0.0
     for i in range(len(values)):
@@ -253,7 +256,7 @@ def learn_sample(belief: General, values: Vector, counts: Vector) -> None:
 
 @kernel
 def drop_to_rise(belief: General, gap: float) -> float:
-    """The divergence to a mean that is higher than the estimate by a gap, as exactly as may be."""
+    """The drop in log-likelihood needed to raise the mean by ``gap``, to high precision."""
     belief.refresh()
     mean = belief.estimate + gap
     drop = belief.divergence(mean)
@@ -268,7 +271,7 @@ def drop_to_rise(belief: General, gap: float) -> float:
 
 @kernel
 def draw_members(belief: General, stream: Stream, count: int, out: Matrix) -> None:
-    """Write draws from a new pool of ``count``: the coordinates of each."""
+    """Write the coordinates of posterior draws, taken from a new pool of ``count`` members."""
     _renew(belief, stream, count)
     size = len(belief.pool.slopes)
     for row in out:
@@ -285,7 +288,7 @@ def _estimate_now(belief: General) -> None:
 
 
 def likeliest(belief: General, values: Vector, counts: Vector) -> Vector | None:
-    """The coordinates of the member that fits a sample best; None if none can give it."""
+    """The coordinates of the maximum-likelihood estimate; None if the sample is impossible."""
     learn_sample(belief, values, counts)
     try:
         _estimate_now(belief)
@@ -297,7 +300,7 @@ def likeliest(belief: General, values: Vector, counts: Vector) -> Vector | None:
 def general_belief(
     likelihood: Likelihood, statistics: int, edges: int, needs: Collection[str], first_pulls: int
 ) -> General:
-    """A fresh belief, for a likelihood with so many statistics and edges."""
+    """A new belief, for a likelihood with the given numbers of statistics and edges."""
     buffers = {name: Buffer() for name in ("values", "table", "points")}
     data = Data(likelihood=likelihood, **buffers, **vectors(statistics, "totals", "statistics"))
     search, summariser = new_search(data, edges), new_summariser(edges)

@@ -24,7 +24,7 @@ from bandit_pp.learners.general.profile import (
 
 @internal
 def upper(profile: Profile, level: float) -> float:
-    """The largest mean within a level of the peak; NaN if a refit must come first."""
+    """The upper confidence bound on the mean at a level; NaN if a refit must come first."""
     estimate, depth = profile.probes.estimate, min(np.sqrt(2.0 * level), DEEPEST)
     if not level > 0.0:
         return estimate
@@ -40,6 +40,7 @@ def upper(profile: Profile, level: float) -> float:
 
 @internal
 def _known_depth(profile: Profile, height: float) -> float:
+    # The depth at a height, if a stored tangent is valid there; otherwise NaN.
     size = min(profile.count, MOST_TANGENTS)
     for back in range(size):
         tangent = (profile.latest + size - back) % size
@@ -53,7 +54,7 @@ def _known_depth(profile: Profile, height: float) -> float:
 
 @internal
 def _bracket(profile: Profile, height: float) -> tuple[float, float, float]:
-    """Depths that are known to fall short of a height and to reach it, and a guess at its own."""
+    """A lower bound, an upper bound and a guess for the depth at which a height is reached."""
     low, high, guess, nearest = 0.0, np.inf, 10.0 * np.sinh(np.sinh(height)), np.inf
     guess = min(guess, profile.depth or 4.0) if guess > 6.0 else guess
     for tangent in range(min(profile.count, MOST_TANGENTS)):
@@ -72,7 +73,7 @@ def _bracket(profile: Profile, height: float) -> tuple[float, float, float]:
 
 @internal
 def divergence(profile: Profile, mean: float) -> float:
-    """The log-likelihood given up to reach a mean; NaN if a refit must come first."""
+    """The drop in log-likelihood needed to reach a mean; NaN if a refit must come first."""
     if mean <= profile.probes.estimate or profile.probes.estimate == -np.inf:
         return 0.0
     height, low, high = height_of(profile, mean), 0.0, np.inf

@@ -15,9 +15,9 @@ from bandit_pp.learners.general.likelihood import (
     linear_part,
 )
 
-_MOST_PENDING = 4096  # Where the observations themselves are not needed.
+_MOST_PENDING = 4096  # Applies if only totals or counts are kept.
 _PRECISION = 2e-15
-_RESOLUTION = 1e-4  # Of observations that are all equal, over their size.
+_RESOLUTION = 1e-4  # The relative resolution assumed for observations that are all equal.
 
 
 @internal
@@ -39,7 +39,7 @@ def pending(data: Data) -> Vector:
 
 @inline
 def _slot(table: Matrix, x: float, previous: float) -> int:
-    """The row that holds a pair, or the empty one where it belongs."""
+    """The hash table's row for a pair of values, or the empty row where the pair belongs."""
     key = (x + 1031.0 * previous) * 0.6180339887498949
     slot = int((key - np.floor(key)) * len(table)) & (len(table) - 1) if abs(key) < 1e15 else 0
     while table[slot, 0] and (table[slot, 1] != x or table[slot, 2] != previous):
@@ -49,7 +49,7 @@ def _slot(table: Matrix, x: float, previous: float) -> int:
 
 @internal
 def list_counts(data: Data) -> None:
-    """Make the table's entries the points."""
+    """Copy the occupied rows of the hash table into ``data.points``."""
     resize(data.points, 3 * data.distinct)
     points, size = records(data.points, 3), 0
     for entry in records(data.table, 3):
@@ -101,7 +101,7 @@ def absorb(data: Data) -> None:
 
 @internal
 def add(data: Data, x: float, repeats: float) -> None:
-    """Keep an observation. One that the statistics cannot vouch for is absorbed at once."""
+    """Store an observation as pending, or absorb it at once if it may invalidate the fit."""
     likelihood, template = data.likelihood, data.likelihood.template
     first, urgent = not data.count and not data.values.size, False
     atom = likelihood.is_atom(template, x)
@@ -125,10 +125,10 @@ def add(data: Data, x: float, repeats: float) -> None:
 
 @internal
 def _at_extremes(data: Data, row: Vector, rounded: bool) -> float:
-    """What the extreme observations add: minus infinity if the member cannot give them.
+    """A correction to the log-likelihood: minus infinity if an extreme value is impossible.
 
-    While only one value has been seen, a member could shrink onto it and gain without limit. So
-    that value counts as spread over its resolution.
+    While only one value has been seen, a member could concentrate on it and have unbounded
+    likelihood. So that value is treated as spread over a small interval, its resolution.
     """
     likelihood = data.likelihood
     low = density_at(likelihood, row, data.smallest)
@@ -145,11 +145,11 @@ def _at_extremes(data: Data, row: Vector, rounded: bool) -> float:
 
 @internal
 def log_likelihood(data: Data, row: Vector, rounded: bool) -> float:
-    """That of the absorbed observations at a member just placed, up to a constant.
+    """The log-likelihood of the absorbed observations, up to a constant.
 
-    It is lowered by its own rounding error, so that no search mistakes noise for a peak. Where it
-    cannot be computed, it is minus infinity. ``rounded`` gives a single value the resolution that
-    tied ones have.
+    ``row`` must have just been filled by ``place``. The result is lowered by its own rounding
+    error, so that no search mistakes noise for a peak, and is minus infinity where it cannot be
+    computed. With ``rounded``, a single observation gets the same coarse resolution as tied ones.
     """
     likelihood = data.likelihood
     total = linear_part(likelihood, row, data.totals)
@@ -181,7 +181,7 @@ def log_likelihood(data: Data, row: Vector, rounded: bool) -> float:
 
 @inline
 def increment(data: Data, row: Vector, previous: float, x: float) -> float:
-    """What a pending observation adds at a member, once ``data.statistics`` holds its own."""
+    """One pending observation's log-likelihood. ``data.statistics`` must hold its statistics."""
     likelihood = data.likelihood
     value = linear_part(likelihood, row, data.statistics)
     return value if likelihood.keeps == TOTALS else value + likelihood.remainder(row, previous, x)
@@ -189,7 +189,7 @@ def increment(data: Data, row: Vector, previous: float, x: float) -> float:
 
 @internal
 def increments(data: Data, rows: Matrix, column: int, start: int) -> None:
-    """Add what the pending observations from ``start`` on give each member to a column."""
+    """Add to each member's ``column`` the log-likelihood of pending values from ``start`` on."""
     likelihood, values = data.likelihood, pending(data)
     for i in range(start, len(values)):
         previous = values[i - 1] if i else data.last

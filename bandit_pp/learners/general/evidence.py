@@ -1,4 +1,4 @@
-"""How far one arm's marginal likelihood falls short of its greatest likelihood."""
+"""The difference between one arm's maximum log-likelihood and its log marginal likelihood."""
 
 import numpy as np
 
@@ -19,7 +19,10 @@ def log_prior_at(likelihood: Likelihood, row: Vector, point: Vector) -> float:
 
 @internal
 def shortfall(pool: Pool, peak: Vector, spreads: Vector, log_weights: Vector) -> float:
-    """The log-likelihood at ``peak`` less the log marginal, from a pool that was just renewed."""
+    """The log-likelihood at ``peak`` minus the log marginal, by importance sampling.
+
+    The pool must have just been renewed, since its proposal is used.
+    """
     proposal, modes = pool.proposal, pool.probes.modes
     search, point, normaliser = modes.search, modes.base, log_normaliser(proposal)
     search.objective(peak)

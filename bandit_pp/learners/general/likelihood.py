@@ -8,22 +8,26 @@ from bandit_pp.compiled.compiler import inline
 from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Struct, Vector
 
-# What is kept beside the statistics' totals: nothing; a count of each value; the observations,
-# which a summary stands in for; or the observations, to be gone through each time.
+# What is stored besides the totals of the statistics: nothing (TOTALS); a count of each value
+# (COUNTS); the observations, evaluated through a summary (SUMMARY); or the observations, evaluated
+# one by one (OBSERVATIONS).
 TOTALS, COUNTS, SUMMARY, OBSERVATIONS = range(4)
 LARGEST = 1e9  # A mean ten times this many standard errors from the estimate counts as infinite.
 
 
 class Likelihood(Struct):
-    """A family over unconstrained coordinates. A member is a row, which ``place`` fills in.
+    """A family of laws, parametrised by unconstrained coordinates.
 
-    The log-likelihood is the row's coefficients times the totals of the statistics, plus the sum
-    of ``remainder`` over the observations. Methods take the previous observation, then this one.
-    A process's first observation has NaN before it, no statistics, and is its reference.
+    A *member* of the family is stored as a row, which ``place`` fills in from the coordinates. Its
+    log-likelihood is the row's coefficients times the totals of the statistics, plus the sum of
+    ``remainder`` over the observations.
+
+    Methods take the previous observation, then the current one. A process's first observation has
+    NaN as its predecessor and no statistics, and serves as the reference observation.
     """
 
     sign: float  # -1 where lower is better, and otherwise 1.
-    keeps: int
+    keeps: int  # TOTALS, COUNTS, SUMMARY or OBSERVATIONS.
     discrete: int
     dependent: int
     smooth: int  # 1 if the remainder is smooth between its edges, so that a summary can serve.
@@ -31,9 +35,11 @@ class Likelihood(Struct):
     multimodal: int  # 1 if it mixes laws or has heavy tails, so that several peaks are likely.
     checks_extremes: int  # 1 if the statistics do not show whether an observation is possible.
     start: Vector  # The coordinates of a point in the middle of the prior.
-    bounded: Vector  # 1 for a coordinate that stretches a bounded range, and so has plateaus.
+    bounded: Vector  # 1 for a coordinate that transforms a bounded parameter, so is flat far out.
     template: Vector  # A row with the known parameters, which ends with the reference observation.
-    coefficients: int  # Where they begin in a row. The rounding error's size comes just before.
+    # The index of a row's first coefficient. The entry before it is the scale of the rounding
+    # error.
+    coefficients: int
     laws: Laws  # One member, for the density itself.
     centre: float  # The mean and the standard deviation of the observations, as hints of scale.
     spread: float
@@ -47,24 +53,25 @@ class Likelihood(Struct):
 
 
 class Data(Struct):
-    """One arm's observations. The likelihood has absorbed all but the last few."""
+    """One arm's observations. Most are *absorbed* into the likelihood; the newest are *pending*."""
 
     likelihood: Likelihood
     values: Buffer
-    absorbed: int  # How many of the values. Those after them are pending, and in order.
+    absorbed: int  # How many of ``values`` are absorbed. The rest are pending, and in order.
     epoch: int  # Grows whenever more are absorbed.
-    count: float  # The number absorbed, with those that ``values`` no longer holds.
+    count: float  # The number absorbed, including those that ``values`` no longer holds.
     last: float  # The observation before the first pending one.
     totals: Vector
     statistics: Vector  # Those of one observation.
     table: Buffer  # A hash table with the rows (count, value, previous value).
     distinct: int
-    continuous: int  # The observations that are no atoms, pending ones included,
+    continuous: int  # The number of observations that are not atoms, pending ones included,
     smallest: float  # and their range.
     largest: float
     points: Buffer  # Rows of (weight, value, previous value) that stand for those absorbed.
-    points_epoch: int  # While it is not ``epoch``, or with no points, the values themselves serve.
-    points_goal: int  # Of the search around whose peak they hold.
+    # The ``epoch`` of the points. If they are stale or absent, ``values`` is used.
+    points_epoch: int
+    points_goal: int  # The goal of the search around whose peaks the points are accurate.
 
 
 @inline
@@ -83,7 +90,7 @@ def density_at(likelihood: Likelihood, row: Vector, x: float) -> float:
 
 @inline
 def linear_part(likelihood: Likelihood, row: Vector, statistics: Vector) -> float:
-    """The coefficients times the statistics. One that is 0 cancels an infinite partner."""
+    """The dot product of a row's coefficients and the statistics, with 0 times infinity as 0."""
     total = 0.0
     for k in range(len(statistics)):
         weight = row[likelihood.coefficients + k]

@@ -1,7 +1,8 @@
 """Find the peaks of the likelihood or of the posterior, and find them again as the data grows.
 
-A refit climbs from the last peaks. A wide search, which no earlier answer can trap, also runs at
-the start, whenever the data has grown by a fixed factor, and after a surprise.
+A refit climbs from the previous peaks. A wide search, from starts that do not depend on them alone,
+also runs at first, whenever the data has grown by a fixed factor, and when the fit changes by a
+surprising amount.
 """
 
 from collections.abc import Callable
@@ -18,7 +19,9 @@ from bandit_pp.learners.general.starts import MOST_OPTIONS, list_options, scatte
 from bandit_pp.learners.general.summary import Summariser, is_condensed, summarise, thin
 
 MOST_MODES = 4
-_FORGOTTEN = 200.0  # A peak is dropped this far below the highest, and more with more data.
+_NEGLIGIBLE_PEAK = (
+    200.0  # A peak this far below the highest is dropped. The limit grows with the data.
+)
 COVERED = 4.5  # Standard errors around each peak, within which a summary is checked.
 _FAR = 30.0  # In standard errors.
 _SURPRISE = 4.0  # A refit that gains more than this calls for a wide search.
@@ -34,19 +37,19 @@ class Modes(Struct):
     points: Matrix
     frames: Cube
     values: Vector
-    settled: Ints
+    settled: Ints  # 1 for a peak whose search converged.
     next_search: float  # The number of observations at which a wide search is due.
-    typical: float  # The objective per observation at the last one, and the count then.
-    searched_at: float
-    searched: int  # 1 if the last refit included one.
+    typical: float  # The objective per observation at the last wide search.
+    searched_at: float  # The number of observations then.
+    searched: int  # 1 if the last refit included a wide search.
 
     stream: random.Stream
-    options: Vector
-    heights: Vector
-    base: Vector
-    members: Matrix  # Those that a summary must serve.
-    cover: Vector  # How far they must reach in each coordinate, if the frame falls short of that.
-    far: Vector  # One more of them, or NaN.
+    options: Vector  # Trial values of one coordinate,
+    heights: Vector  # and the objective at each.
+    base: Vector  # The point from which a scan starts.
+    members: Matrix  # The members at which the data's summary must be accurate.
+    cover: Vector  # By coordinate, how far those must reach if the frame does not reach as far.
+    far: Vector  # The coordinates of one more such member, or NaN.
 
     climb: Callable[[int], None]
     summarise: Callable[[], None]
@@ -66,7 +69,7 @@ def _swap(modes: Modes, i: int, k: int) -> None:
 
 @inline
 def _beats(modes: Modes, i: int, k: int) -> bool:
-    """A spike on one observation, as a mixture has, ranks below every true peak."""
+    """Whether peak i ranks above peak k. A mixture's spike on one observation ranks last."""
     if modes.settled[i] != modes.settled[k] and modes.search.data.likelihood.multimodal:
         return modes.settled[i] > modes.settled[k]
     return modes.values[i] > modes.values[k]
@@ -74,6 +77,7 @@ def _beats(modes: Modes, i: int, k: int) -> bool:
 
 @internal
 def _has_valley(modes: Modes, i: int, k: int) -> bool:
+    """Whether the objective dips between two peaks, so that they are distinct."""
     search, floor = modes.search, min(modes.values[i], modes.values[k]) - 0.02
     step(modes.points[i], -1.0, modes.points[k], search.direction)
     for fraction in (0.5, 0.1, 0.9):
@@ -104,7 +108,7 @@ def _climb(modes: Modes, row: int) -> None:
     while place and _beats(modes, place, place - 1):
         _swap(modes, place, place - 1)
         place -= 1
-    limit = _FORGOTTEN + 5.0 * modes.search.data.count  # A lower peak may yet overtake.
+    limit = _NEGLIGIBLE_PEAK + 5.0 * modes.search.data.count  # A lower peak may yet overtake.
     while (
         modes.size > MOST_MODES or not 0.0 <= modes.values[0] - modes.values[modes.size - 1] < limit
     ):
@@ -127,7 +131,11 @@ def _climb_from(modes: Modes, point: Vector) -> None:
 
 @internal
 def _scan(modes: Modes, axis: int, climb: bool) -> None:
-    """Move the base to its best option along an axis; or else climb from every other hill there."""
+    """Evaluate trial values of one coordinate of ``base``.
+
+    With ``climb``, climb from every other local maximum among them. Otherwise move ``base`` to the
+    best value.
+    """
     base, heights, here, best = modes.base, modes.heights, modes.base[axis], 0
     size = list_options(modes.search.data, axis, here, modes.options)
     for k in range(size):
@@ -153,7 +161,7 @@ def _scan(modes: Modes, axis: int, climb: bool) -> None:
 
 @inline
 def _is_level(modes: Modes, start: int, size: int, here: float) -> bool:
-    """Whether a plateau leads from an option to the base."""
+    """Whether the objective is flat from the trial value at ``start`` up to ``here``."""
     for k in range(start, size):
         if abs(modes.heights[k] - modes.heights[start]) > 1e-3:
             break
@@ -163,8 +171,8 @@ def _is_level(modes: Modes, start: int, size: int, here: float) -> bool:
 
 
 @inline
-def is_tangled(data: Data) -> bool:
-    """Whether parameters can stand in for each other, so that distant members fit alike."""
+def is_weakly_identified(data: Data) -> bool:
+    """Whether there is so little data per parameter that distant members may fit equally well."""
     size = len(data.likelihood.start)
     return size > 2 and data.likelihood.keeps != TOTALS and data.count < 25 * size
 
@@ -195,7 +203,7 @@ def _search_widely(modes: Modes) -> None:
     for axis in range(len(base) if modes.size else 0):
         copy(modes.points[0], base)
         _scan(modes, axis, True)
-    for side in range(2 * len(base) if modes.size and is_tangled(search.data) else 0):
+    for side in range(2 * len(base) if modes.size and is_weakly_identified(search.data) else 0):
         copy(modes.points[0], base)  # A peak may lie where one parameter runs to its end.
         base[side >> 1] += (1 - 2 * (side % 2)) * _FAR * modes.frames[0, side >> 1, side >> 1]
         _climb_from(modes, base)
@@ -208,7 +216,7 @@ def _search_widely(modes: Modes) -> None:
 
 @internal
 def _summarise_around(modes: Modes) -> None:
-    """Make the data's summary hold around the peaks."""
+    """Rebuild the data's summary so that it is accurate around the peaks."""
     search, data, size = modes.search, modes.search.data, 0
     for mode in range(modes.size if is_condensed(data) else 0):
         for k in range(2 * len(modes.base) + 1):
@@ -230,7 +238,7 @@ def _summarise_around(modes: Modes) -> None:
 
 @internal
 def _polish(modes: Modes) -> float:
-    """Climb from the known peaks until the summary holds where they end. Returns the first gain."""
+    """Alternately rebuild the summary and climb from the known peaks. Returns the first gain."""
     first = np.inf
     for attempt in range(5 if modes.size else 0):
         modes.summarise()
@@ -245,7 +253,7 @@ def _polish(modes: Modes) -> float:
 
 @inline
 def is_surprising(modes: Modes, value: float, count: float) -> bool:
-    """Whether the data fits so differently since the last wide search that a far peak may lead."""
+    """Whether the fit has changed so much since the last wide search that another is needed."""
     allowed = 3.0 + 0.03 * count + 2.0 * np.sqrt(count - modes.searched_at)
     return (
         modes.search.data.likelihood.multimodal != 0

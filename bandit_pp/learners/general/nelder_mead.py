@@ -22,7 +22,7 @@ def nelder_mead(search: Search, point: Vector, value: float, frame: Matrix, size
     _replace(search, count, value)
     for i in range(count):
         length, reached = size, -np.inf
-        for attempt in range(24):  # A step that stays inside, and whose effect shows.
+        for attempt in range(24):  # Find a step that stays feasible and changes the value.
             reached = along(search, point, length, frame[i])
             if reached > -np.inf and not (abs(reached - value) < 0.01 * abs(size) and attempt < 12):
                 break

@@ -1,4 +1,4 @@
-"""Newton's method, with derivatives from differences along a frame that it adapts."""
+"""Newton's method with finite differences, taken along a frame that adapts to the curvature."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Matrix, Vector
 from bandit_pp.learners.general.objective import GAIN, LONGEST, Search, along, extent
 
-_STEP = 0.05  # Of the differences, in the frame's units.
+_STEP = 0.05  # The step of the finite differences, in the frame's units.
 _ROUNDING = 2e-14  # A smaller cross term is taken for 0, so that a sparse frame stays sparse.
 
 
@@ -19,9 +19,10 @@ def _scale(direction: Vector, factor: float) -> None:
 
 @internal
 def _differences(search: Search, point: Vector, value: float, direction: Vector, axis: int) -> int:
-    """Rescale a direction until it shows a bend, and take differences along it.
+    """Rescale a direction until its curvature is measurable, and take central differences.
 
-    Returns 1 if the point is on an edge of the family, 2 if the digits ran out, and otherwise 0.
+    Returns 1 if the point is on an edge of the family, 2 if floating-point precision ran out, and
+    otherwise 0.
     """
     wanted = max(_STEP**2, 1e-11 * abs(value))
     length, short, long, longest = 1.0, 0.0, np.inf, LONGEST / extent(direction)
@@ -31,19 +32,25 @@ def _differences(search: Search, point: Vector, value: float, direction: Vector,
     for _ in range(60):
         ahead = along(search, point, _STEP * length, direction)
         behind = along(search, point, -_STEP * length, direction)
-        bend = abs(ahead + behind - 2.0 * value)
-        if 0.02 * wanted <= bend <= 20.0 * wanted or length == short:
+        second_difference = abs(ahead + behind - 2.0 * value)
+        if 0.02 * wanted <= second_difference <= 20.0 * wanted or length == short:
             break
-        factor = min(max(np.sqrt(wanted / bend), 1e-3), 1e3) if bend < np.inf else 0.05
-        if bend < wanted:
+        factor = (
+            min(max(np.sqrt(wanted / second_difference), 1e-3), 1e3)
+            if second_difference < np.inf
+            else 0.05
+        )
+        if second_difference < wanted:
             short = length
             if length >= longest or max(ahead, behind) - value > 1e3 * wanted:
                 break
         else:
             long = length
             inside = max(ahead, behind)
-            if length <= shortest or (bend == np.inf and 0.0 < abs(inside - value) < 0.1 * GAIN):
-                status = 1 if bend == np.inf else 2
+            if length <= shortest or (
+                second_difference == np.inf and 0.0 < abs(inside - value) < 0.1 * GAIN
+            ):
+                status = 1 if second_difference == np.inf else 2
                 break
         length = max(min(length * factor, longest), shortest)
         if short and long < np.inf:
@@ -51,7 +58,7 @@ def _differences(search: Search, point: Vector, value: float, direction: Vector,
     if min(ahead, behind) == -np.inf:
         return 1
     if long < np.inf and length == short and abs(ahead - behind) > 0.1 * GAIN:
-        status = 1  # A slope runs into a wall.
+        status = 1  # The objective still rises at the edge.
     _scale(direction, length)
     search.ahead[axis], search.gradient[axis] = ahead, (ahead - behind) / (2.0 * _STEP)
     search.curvature[axis, axis] = (2.0 * value - ahead - behind) / _STEP**2
@@ -62,8 +69,8 @@ def _differences(search: Search, point: Vector, value: float, direction: Vector,
 def _whiten(search: Search, frame: Matrix) -> tuple[float, bool, bool]:
     """Make the frame's curvature the identity, and set Newton's step.
 
-    Returns its expected gain, whether some directions were nearly parallel, and whether the
-    objective bends upwards anywhere.
+    Returns the step's expected gain, whether some directions were nearly parallel, and whether the
+    objective is convex along any of them.
     """
     factor, gradient, gain, parallel = search.curvature, search.gradient, 0.0, False
     convex = False
@@ -110,7 +117,7 @@ def _line_search(search: Search, point: Vector, value: float, expected: float) -
 def _run_uphill(
     search: Search, point: Vector, value: float, direction: Vector, side: float
 ) -> None:
-    """Where the objective bends upwards, as off a plateau, go on for as long as it rises."""
+    """Where the objective is convex, as when leaving a plateau, step on while it rises."""
     length = 1.5 * _STEP * side
     for _ in range(60):
         before, value = value, along(search, point, length, direction)
@@ -149,7 +156,7 @@ def newton(search: Search, point: Vector, frame: Matrix, value: float) -> bool:
             value = search.highest
         search.settled = not trouble & 2
         if parallel and turn < 4:
-            if not turn:  # The frame suited other data: start afresh.
+            if not turn:  # The frame was fitted to earlier data: start afresh.
                 set_identity(frame)
             continue
         if trouble & 1 and progress < 1.0:

@@ -1,7 +1,7 @@
-"""What a search maximises: the likelihood, the posterior, or the mean near a level of likelihood.
+"""What a search maximises: the likelihood, the posterior, or the mean at a given likelihood.
 
-A search moves along a frame: one direction for each coordinate, scaled so that the objective bends
-by about 1 along it. No step then depends on units.
+A search moves along a *frame*: one direction for each coordinate, scaled so that the objective's
+curvature along it is about 1. No step then depends on units.
 """
 
 from collections.abc import Callable
@@ -16,8 +16,8 @@ from bandit_pp.learners.general.data import log_likelihood
 from bandit_pp.learners.general.likelihood import LARGEST, Data, Likelihood, density_at, signed_mean
 
 LIKELIHOOD, POSTERIOR, PROFILE, SUPPORT = range(4)
-GAIN = 1e-5  # A smaller one ends a search.
-LONGEST = 1e30  # Of a step, in any coordinate.
+GAIN = 1e-5  # A search ends when it gains less than this.
+LONGEST = 1e30  # The longest step in any coordinate.
 
 
 class Search(Struct):
@@ -29,23 +29,24 @@ class Search(Struct):
     log_likelihood: float  # with its log-likelihood and, for a profile, its mean.
     mean: float
     guarded: int  # 1 if a member that has no mean counts as outside the family.
-    stage: int  # 1 during a climb, and 2 once that has found an infinite mean within its depth.
-    settled: int  # 0 if the last search was still climbing when it ran out of digits or steps.
-    enough: float  # Newton's method stops short of a step that promises less than this.
+    stage: int  # 0 outside a climb, 1 during one, 2 once a profile search finds an infinite mean.
+    settled: int  # 0 if the last search ran out of precision or steps while still climbing.
+    enough: float  # Newton's method stops when a step's expected gain is below this.
     best: Vector  # The best point that the search has seen.
     highest: float
 
-    # A profile maximises the mean's rise above the estimate, less a steep penalty on the depth.
-    peak: float
+    # A profile search maximises the mean's rise above the estimate, minus a steep penalty on the
+    # depth. ``profile`` defines depth and height.
+    peak: float  # The maximum log-likelihood.
     estimate: float
-    unit: float
-    depth: float
-    slope: float
-    steepness: float
-    pull: float  # The weight of a pull away from the boundaries.
+    unit: float  # The scale on which means are compressed.
+    depth: float  # The depth aimed at.
+    slope: float  # The expected slope of height against depth there.
+    steepness: float  # The power of the depth in the penalty.
+    pull: float  # The weight of a penalty that pulls the search away from the boundaries.
 
-    surplus: float  # The most by which a member met on the way was likelier than the peak,
-    likelier: Vector  # and that member.
+    surplus: float  # The most by which any member evaluated has exceeded ``peak``,
+    likelier: Vector  # and that member's coordinates.
 
     edges: Vector
 
@@ -70,8 +71,11 @@ def rise(search: Search, mean: float) -> float:
 
 
 @inline
-def remoteness(likelihood: Likelihood, point: Vector) -> float:
-    """How far a point has gone towards boundaries. A simplex's last entry counts as their sum."""
+def boundary_penalty(likelihood: Likelihood, point: Vector) -> float:
+    """A penalty that grows as bounded parameters approach their boundaries.
+
+    The last entry of a simplex has no coordinate, so the sum of the others stands for it.
+    """
     total = summed = 0.0
     for k in range(len(point)):
         distance = likelihood.bounded[k] * (point[k] - likelihood.start[k])
@@ -80,8 +84,8 @@ def remoteness(likelihood: Likelihood, point: Vector) -> float:
 
 
 @internal
-def _nearness(search: Search) -> float:
-    """How near the member's support comes to holding the observations, by minus a log distance."""
+def _support_proximity(search: Search) -> float:
+    """Minus the log of the distance from the member's support to the extreme observations."""
     data, total = search.data, 1e-300
     data.likelihood.edges(search.row, search.edges)
     for x in (data.smallest, data.largest):
@@ -110,7 +114,7 @@ def evaluate(search: Search, point: Vector) -> float:
     prior = likelihood.place(search.row, point)
     value = -np.inf
     if prior > -np.inf and search.goal == SUPPORT:
-        value = _nearness(search)
+        value = _support_proximity(search)
     elif prior > -np.inf:
         value = log_likelihood(search.data, search.row, search.goal != POSTERIOR)
     search.log_likelihood = value
@@ -122,7 +126,7 @@ def evaluate(search: Search, point: Vector) -> float:
             copy(point, search.likelier)
         excess = max(2.0 * (search.peak - value), 0.0) / search.depth**2
         value = -search.depth / search.steepness * excess ** (0.5 * search.steepness)
-        value -= search.pull * remoteness(likelihood, point) if search.pull else 0.0
+        value -= search.pull * boundary_penalty(likelihood, point) if search.pull else 0.0
         if value > -1e9:  # Any farther out, the mean cannot matter.
             search.mean = signed_mean(likelihood, search.row)
             value += (
@@ -159,7 +163,8 @@ def slice_step(
 ) -> float:
     """Move a point along a direction by slice sampling (Neal 2003), and return its new value.
 
-    The width varies at random. A ``variety`` of 1.5 suits every scale, and less saves evaluations.
+    The slice's width is random, and ``variety`` is the mean of its log above the least width. A
+    value of 1.5 suits every scale, and a smaller one saves evaluations.
     """
     level = value - random.exponential(stream)
     width = 5.0 * np.exp(variety * random.exponential(stream))

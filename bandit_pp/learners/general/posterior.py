@@ -1,9 +1,9 @@
 """Draw means from the posterior, through a pool of weighted members.
 
-The pool is an importance sample, on a randomly shifted lattice, from a law fitted to the peaks.
-If its weights are too uneven, slice sampling (Neal 2003) spreads its members over the posterior.
-The pool is renewed at each refit, and made larger while an arm rests, so that its tails are there
-when draws come to need them.
+The pool is an importance sample, taken on a randomly shifted lattice from a proposal fitted to the
+peaks. If its weights are too uneven, slice sampling (Neal 2003) moves its members over the
+posterior. The pool is renewed at each refit. It also grows while the arm is not pulled, since many
+draws from one pool need its tails to be well covered.
 """
 
 from collections.abc import Callable
@@ -27,21 +27,21 @@ from bandit_pp.learners.general.proposal import (
     propose,
 )
 
-_CHAIN, _BURN_IN = 16, 4  # Sweeps of slice sampling that are kept, and left out, from each start.
+_CHAIN, _BURN_IN = 16, 4  # Sweeps of slice sampling kept, and discarded, in each chain.
 
 # The columns after a member's coordinates. Its mean is NaN until it is first drawn.
 VALUE, LOG_WEIGHT, MEAN, COLUMNS = range(4)
 
 
 class Pool(Struct):
-    """Weighted members."""
+    """A weighted sample of members from the posterior."""
 
     probes: Probes
     proposal: Proposal
     members: Buffer
-    weights: Buffer  # Their running sum.
-    effective: float  # The number of independent draws that they are worth, at least.
-    slopes: Vector  # The pending observations that the weights allow for, as the probes put them.
+    weights: Buffer  # The members' cumulative weights.
+    effective: float  # A conservative effective sample size.
+    slopes: Vector  # The probes' ``slopes`` and ``growth`` when the weights were last set.
     growth: float
 
     strides: Vector  # Of the lattice.
@@ -83,7 +83,7 @@ def _fit_proposal(pool: Pool, wide: bool) -> None:
             for side in range(2 if len(lengths) > 1 else 0):  # An edge may slant across the axis.
                 scales[side] = max(scales[side], 0.3 * scales[1 - side])
         proposal.size += 1
-    if wide:  # A funnel's mouth lies far out along several axes at once.
+    if wide:  # Add a wider component, for a funnel that opens along several axes at once.
         copy(proposal.centres[0], proposal.centres[proposal.size])
         for axis in range(len(pool.slopes)):
             copy(proposal.frames[0, axis], proposal.frames[proposal.size, axis])
@@ -94,7 +94,7 @@ def _fit_proposal(pool: Pool, wide: bool) -> None:
 
 @internal
 def _normalise(pool: Pool, tilted: bool) -> None:
-    """Set weights that sum to 1, perhaps with what the pending observations add."""
+    """Set weights that sum to 1. With ``tilted``, allow for the pending observations."""
     probes, members, weights = pool.probes, members_of(pool), entries(pool.weights)
     size, top, modes = len(pool.slopes), -np.inf, pool.probes.modes
     for n in range(len(members)):
@@ -144,8 +144,8 @@ def _sample(pool: Pool, stream: random.Stream) -> None:
 
 
 @internal
-def _spread(pool: Pool, stream: random.Stream, frame: Matrix) -> None:
-    """Replace the pool by short chains that start from its members, or else from the peak."""
+def _resample_move(pool: Pool, stream: random.Stream, frame: Matrix) -> None:
+    """Replace the pool by short slice-sampling chains, from resampled members or the peak."""
     size, modes, count = len(pool.slopes), pool.probes.modes, pool.weights.size
     chains = (count + _CHAIN - 1) // _CHAIN
     resize(pool.members, (count + chains) * (size + COLUMNS))
@@ -173,8 +173,12 @@ def _spread(pool: Pool, stream: random.Stream, frame: Matrix) -> None:
 
 
 @internal
-def _explore(pool: Pool, stream: random.Stream, extra: int) -> None:
-    """Fit one more component to the pool. If that says too little, spread it until it settles."""
+def _adapt_proposal(pool: Pool, stream: random.Stream, extra: int) -> None:
+    """Fit one more proposal component to the pool's mean and covariance.
+
+    If the effective sample size is too small for that, first move the members by slice sampling,
+    and repeat until the fitted scales stop growing.
+    """
     proposal, size = pool.proposal, len(pool.slopes)
     frame, few = proposal.frames[extra], pool.effective < 0.15 * 0.88**size * pool.weights.size
     few |= pool.probes.modes.search.data.likelihood.irregular != 0
@@ -186,7 +190,7 @@ def _explore(pool: Pool, stream: random.Stream, extra: int) -> None:
         for axis in range(size):
             pool.shifts[axis] = abs(frame[axis, axis])
         if few:
-            _spread(pool, stream, frame)
+            _resample_move(pool, stream, frame)
         match_moments(proposal, extra, members_of(pool), entries(pool.weights))
         growing = False
         for axis in range(size):
@@ -197,7 +201,7 @@ def _explore(pool: Pool, stream: random.Stream, extra: int) -> None:
 
 @internal
 def _renew(pool: Pool, stream: random.Stream, count: int) -> None:
-    """Make a pool of ``count`` members, where no observation is pending."""
+    """Make a new pool of ``count`` members. No observation may be pending."""
     proposal, size = pool.proposal, len(pool.slopes)
     resize(pool.members, count * (size + COLUMNS))
     resize(pool.weights, count)
@@ -208,12 +212,12 @@ def _renew(pool: Pool, stream: random.Stream, count: int) -> None:
     _sample(pool, stream)
     extra, enough = proposal.size, 0.45 * 0.88**size * count / proposal.size
     if pool.effective < enough:
-        _explore(pool, stream, extra)
+        _adapt_proposal(pool, stream, extra)
         proposal.size = extra + 1
         _sample(pool, stream)
     if pool.effective < enough:
-        _explore(pool, stream, extra)
-        _spread(pool, stream, proposal.frames[extra])
+        _adapt_proposal(pool, stream, extra)
+        _resample_move(pool, stream, proposal.frames[extra])
         pool.effective /= _CHAIN
     _accumulate(pool)
     copy(pool.probes.slopes, pool.slopes)
@@ -246,7 +250,7 @@ def mean_of_member(pool: Pool, n: int) -> float:
 
 @internal
 def pick_member(pool: Pool, stream: random.Stream) -> int:
-    """Draw a member, and compute its mean. Those with none are left out; -1 if all are."""
+    """Draw a member's index and compute its mean. Skip members with no mean; -1 if all are so."""
     while entries(pool.weights)[pool.weights.size - 1] > 0.0:
         n = random.pick(stream, entries(pool.weights))
         if not np.isnan(mean_of_member(pool, n)):

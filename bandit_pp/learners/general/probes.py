@@ -1,8 +1,9 @@
-"""Follow new observations at a few members around a peak, and say when a refit is due.
+"""Track new observations at a few members around a peak, and say when a refit is due.
 
-Along each axis of the frame there are two probes, about one standard error from the peak. What
-the pending observations add at them gives a slope and a share of the old curvature. While both
-are small, they tell where the peak has moved.
+A *probe* is a member about one standard error from the peak; there are two on each axis of the
+frame. The log-likelihood of the pending observations at the probes gives a slope, and a relative
+growth of the curvature. While both are small, they predict where the peak has moved without a
+refit.
 """
 
 from collections.abc import Callable
@@ -18,29 +19,32 @@ from bandit_pp.learners.general.modes import COVERED, Modes, is_surprising
 from bandit_pp.learners.general.objective import LIKELIHOOD
 from bandit_pp.learners.general.summary import is_condensed
 
-_DROP = 0.5
+_DROP = 0.5  # How far the objective should fall from the peak to a probe.
 _MOST_SHIFT = 0.2  # The squared distance, in standard errors, that a smooth peak may move.
-_MOST_GROWTH = 0.3  # Of the curvature.
-_UNSEEN = 0.03  # The change in log-likelihood that is ignored where a peak is not smooth.
+_MOST_GROWTH = 0.3  # The largest relative growth of the curvature between refits.
+_IGNORED_CHANGE = 0.03  # The change in log-likelihood that is ignored where a peak is not smooth.
 
 
 class Probes(Struct):
-    """Probes around the peaks. Arrays of them run over axis, then side: up, down."""
+    """Probes around the peaks. Their arrays are indexed by axis, then by side: up, down."""
 
     modes: Modes
-    epoch: int  # That of the data at the last refit.
-    seen: int  # The pending observations that have been followed.
-    rows: Matrix  # The peak, its probes, and the other peaks, each followed by its increment.
+    epoch: int  # The data's ``epoch`` at the last refit.
+    seen: int  # How many pending observations have been taken into account.
+    # The peak, its probes and the other peaks. Each row ends with the log-likelihood of the pending
+    # observations.
+    rows: Matrix
     lengths: Matrix  # Each probe's distance along its axis; negative on the way down.
-    falls: Matrix
+    falls: Matrix  # How far the objective falls from the peak to each probe.
     means: Matrix
     mean: float  # At the peak.
 
-    # What the pending observations add at w in the frame: slopes @ w - growth * (the fall at w).
+    # At position w in the frame, the pending observations add about slopes @ w - growth * (the
+    # objective's fall at w) to the log-likelihood.
     slopes: Vector
     growth: float
-    estimate: float  # The mean where the peak has moved.
-    gain: float  # Its rise on the way there, in the direction in which the mean changes.
+    estimate: float  # The mean at the predicted peak.
+    gain: float  # The log-likelihood gained by moving there, along the mean's gradient only.
 
     refit: Callable[[], None]
 
@@ -68,7 +72,7 @@ def measure_axes(modes: Modes, mode: int, lengths: Matrix, falls: Matrix, rows: 
 
 @inline
 def _update_cover(probes: Probes) -> bool:
-    """Note how far a summary must hold. Returns whether the present one falls short of that."""
+    """Record how far a summary must be accurate. Returns whether the current one falls short."""
     modes, short = probes.modes, False
     for axis in range(len(modes.cover)):
         unit, wanted = abs(modes.frames[0, axis, axis]), 0.0
@@ -115,7 +119,7 @@ def _refit(probes: Probes) -> None:
 
 @internal
 def prepare_search(probes: Probes) -> None:
-    """Make the search see the data as this refit did, though another may have come between."""
+    """Restore this refit's goal and summary, which another goal's refit may have replaced."""
     modes = probes.modes
     modes.search.goal = modes.goal
     if modes.search.data.points_goal != modes.goal:
@@ -126,10 +130,13 @@ def prepare_search(probes: Probes) -> None:
 
 @inline
 def parabola(falls: Vector, up: float, down: float) -> tuple[float, float]:
-    """The slope and curvature of what is 0 at the peak, per signed root of twice the fall."""
+    """Fit a parabola that is 0 at the peak and takes the values ``up`` and ``down`` at probes.
+
+    Its argument is the signed square root of twice the fall. Returns its slope and curvature.
+    """
     right, left = np.sqrt(2.0 * falls[0]), -np.sqrt(2.0 * falls[1])
-    bend = 2.0 * (up / right - down / left) / (right - left)
-    return up / right - 0.5 * bend * right, bend
+    curvature = 2.0 * (up / right - down / left) / (right - left)
+    return up / right - 0.5 * curvature * right, curvature
 
 
 @internal
@@ -147,7 +154,7 @@ def follow(probes: Probes) -> bool:
     if is_surprising(modes, modes.values[0] + here, data.count + count):
         return False
     for mode in range(1, modes.size):
-        allowed = _UNSEEN + 0.3 * max(modes.values[0] - modes.values[mode] - 4.0, 0.0)
+        allowed = _IGNORED_CHANGE + 0.3 * max(modes.values[0] - modes.values[mode] - 4.0, 0.0)
         if not abs(rows[2 * size + mode, column] - here) < allowed:
             return False
     shift = change = along = spread = total = regular = doubt = floor = 0.0
@@ -156,7 +163,7 @@ def follow(probes: Probes) -> bool:
         up, down = rows[1 + 2 * axis, column] - here, rows[2 + 2 * axis, column] - here
         falls, lengths = probes.falls[axis], probes.lengths[axis]
         if not is_two_sided(probes, axis):
-            if not abs(up) + abs(down) < _UNSEEN * (1.0 + 2.0 * (up + down < 0.0)):
+            if not abs(up) + abs(down) < _IGNORED_CHANGE * (1.0 + 2.0 * (up + down < 0.0)):
                 return False
             continue
         growth = (up * lengths[1] - down * lengths[0]) / (
@@ -174,9 +181,9 @@ def follow(probes: Probes) -> bool:
         shift += root * root * (1.0 + 30.0 * (skew / stretch) ** 2)
         if modes.goal == LIKELIHOOD:
             means = probes.means[axis]
-            rate, bend = parabola(falls, means[0] - probes.mean, means[1] - probes.mean)
-            change += root * (rate + 0.5 * bend * root)
-            doubt += abs(bend * root)
+            rate, curvature = parabola(falls, means[0] - probes.mean, means[1] - probes.mean)
+            change += root * (rate + 0.5 * curvature * root)
+            doubt += abs(curvature * root)
             floor += min(abs(means[0] - probes.mean), abs(means[1] - probes.mean)) ** 2
             along, spread = along + rate * root, spread + rate * rate
     if not (

@@ -1,8 +1,12 @@
 """The profile likelihood of the mean: the highest mean at each depth below the peak.
 
-Depth is the root of twice the log-likelihood given up, so the profile is nearly a straight line.
-It is found where it is asked for, and kept as tangents that each hold over a stretch. A tangent's
-own member follows the pending observations exactly.
+The *depth* of a member is the square root of twice its drop in log-likelihood from the peak. Its
+*height* is its mean's rise above the estimate, compressed by ``height_of``. Height is nearly linear
+in depth.
+
+The profile is computed only where it is asked for, and stored as tangents, each valid over an
+interval of depths. Each tangent keeps its member, at which the log-likelihood of pending
+observations is computed exactly.
 """
 
 from collections.abc import Callable
@@ -18,9 +22,11 @@ from bandit_pp.learners.general.probes import Probes, is_two_sided, parabola
 
 MOST_TANGENTS = 8
 SHALLOWEST, DEEPEST = 0.1, 1e5
-INFINITE = float(np.arcsinh(np.arcsinh(LARGEST)))  # As a height.
+INFINITE = float(np.arcsinh(np.arcsinh(LARGEST)))  # The height of an infinite mean.
 
-# The columns after a tangent's member. A height is a mean as ``search.rise`` compresses it.
+# The columns after a tangent's member: the log-likelihood of the pending observations, and how many
+# that covers; the drop in log-likelihood; the height and its slope; and how far below and above its
+# own depth the tangent is valid.
 INCREMENT, SEEN, DROP, HEIGHT, SLOPE, BELOW, ABOVE, COLUMNS = range(8)
 
 
@@ -30,16 +36,16 @@ class Profile(Struct):
     probes: Probes
     tangents: Matrix
     count: int  # How many have been found. The newest replaces the oldest.
-    latest: int  # The one that served last.
-    asked: float  # The last height whose depth no tangent gave, and that depth.
-    answer: float
-    unit: float  # Of means: ten standard errors.
+    latest: int  # The tangent that was used last.
+    asked: float  # The last height that no tangent covered,
+    answer: float  # and the drop in log-likelihood found for it.
+    unit: float  # The scale on which means are compressed: ten standard errors.
 
     # The last solution, from which the next search starts.
     depth: float  # 0 if there is none.
     offset: Vector  # From the peak.
     frame: Matrix
-    steepness: float  # Its slope over its height per depth.
+    steepness: float  # The tangent's slope, divided by height / depth.
 
     point: Vector
     start: Vector
@@ -56,14 +62,14 @@ def fields(profile: Profile, tangent: int) -> Vector:
 
 @inline
 def height_of(profile: Profile, mean: float) -> float:
-    """Compress a mean."""
+    """Convert a mean to a height."""
     scaled = (mean - profile.probes.mean) / profile.unit
     return np.arcsinh(np.arcsinh(scaled)) if scaled < LARGEST else INFINITE
 
 
 @inline
 def mean_at(profile: Profile, height: float) -> float:
-    """Expand a height."""
+    """Convert a height to a mean."""
     if height > INFINITE - 1e-3:
         return np.inf
     return profile.probes.mean + profile.unit * np.sinh(np.sinh(height))
@@ -71,7 +77,7 @@ def mean_at(profile: Profile, height: float) -> float:
 
 @internal
 def clear(profile: Profile) -> None:
-    """Drop the tangents after a refit, and find the way in which the mean rises fastest."""
+    """Drop the tangents after a refit, and find the direction in which the mean rises fastest."""
     probes, variance = profile.probes, 0.0
     profile.count = profile.latest = 0
     profile.asked = np.nan
@@ -98,7 +104,7 @@ def clear(profile: Profile) -> None:
 
 @internal
 def depth_now(profile: Profile, tangent: int) -> float:
-    """A tangent's depth once the pending observations count."""
+    """A tangent's depth, allowing for the pending observations."""
     probes, own, column = (
         profile.probes,
         fields(profile, tangent),
@@ -114,13 +120,13 @@ def depth_now(profile: Profile, tangent: int) -> float:
 
 @inline
 def slope_now(profile: Profile, tangent: int) -> float:
-    """A tangent's slope once the pending observations count."""
+    """A tangent's slope, allowing for the pending observations."""
     return fields(profile, tangent)[SLOPE] / np.sqrt(1.0 + profile.probes.growth)
 
 
 @internal
 def known_height(profile: Profile, depth: float) -> float:
-    """The height at a depth, if a tangent holds there; otherwise NaN."""
+    """The height at a depth, if a stored tangent is valid there; otherwise NaN."""
     size = min(profile.count, MOST_TANGENTS)
     for back in range(size):
         tangent = (profile.latest + size - back) % size

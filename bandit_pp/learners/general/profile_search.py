@@ -1,7 +1,7 @@
 """Find a point of the profile likelihood, and its tangent.
 
-The search maximises the mean less a steep penalty on the depth. Where it ends, the two slopes
-balance, which gives the tangent.
+The search maximises the mean's height minus a steep penalty on the depth. At the maximum the
+profile's slope equals the penalty's, which gives the tangent.
 """
 
 import numpy as np
@@ -30,12 +30,12 @@ from bandit_pp.learners.general.profile import (
 from bandit_pp.learners.general.profile_starts import choose_start, is_near_boundary, start_inside
 from bandit_pp.learners.general.summary import is_condensed
 
-_ERROR = 0.01  # Of a tangent at the ends of its stretch, in depth.
+_ERROR = 0.01  # A tangent's error at the ends of its interval, in units of depth.
 
 
 @internal
 def _add_tangent(profile: Profile, depth: float) -> float:
-    """Keep the search's last member, which is a solution at this depth. Returns its own depth."""
+    """Store the search's last member as the tangent for ``depth``. Returns the depth reached."""
     search = profile.probes.modes.search
     profile.latest = profile.count % MOST_TANGENTS
     profile.count += 1
@@ -44,8 +44,8 @@ def _add_tangent(profile: Profile, depth: float) -> float:
     reached, height = np.sqrt(2.0 * drop), max(rise(search, search.mean), 0.0)
     slope = search.slope * (reached / depth) ** (search.steepness - 1.0)
     error, longest = _ERROR * max(1.0, reached / 3.0), 0.5 * max(1.0, reached / 4.0)
-    bend = 2.0 * abs(slope - height / reached) / reached
-    width = min(np.sqrt(2.0 * error * slope / bend), longest) if bend > 0.0 else longest
+    curvature = 2.0 * abs(slope - height / reached) / reached
+    width = min(np.sqrt(2.0 * error * slope / curvature), longest) if curvature > 0.0 else longest
     width *= (0.4 if search.data.likelihood.irregular else 1.0) / (1.0 + 0.5 * height**2)
     width = max(width, 2.0 * error)
     own[INCREMENT], own[SEEN], own[DROP], own[HEIGHT] = 0.0, 0.0, drop, height
@@ -96,8 +96,8 @@ def _ascend(profile: Profile, mode: int, depth: float, slope: float, warm: bool)
 
 
 @inline
-def _void(profile: Profile, first: int, stop: int) -> None:
-    """Drop some tangents, because another peak reaches higher."""
+def _invalidate(profile: Profile, first: int, stop: int) -> None:
+    """Invalidate the tangents numbered from ``first`` up to ``stop``."""
     for tangent in range(max(first, profile.count - MOST_TANGENTS), stop):
         own = fields(profile, tangent % MOST_TANGENTS)
         own[BELOW] = own[ABOVE] = -1.0
@@ -117,9 +117,9 @@ def _from_each_peak(profile: Profile, depth: float) -> float:
         slope = max(height / depth, 0.01) * (profile.steepness if warm else 1.0)
         height = _ascend(profile, mode, depth, slope, warm)
         if not height > highest:
-            _void(profile, before, profile.count)
+            _invalidate(profile, before, profile.count)
             continue
-        _void(profile, first, before)
+        _invalidate(profile, first, before)
         highest, own = height, fields(profile, profile.latest)
         profile.depth = np.sqrt(2.0 * own[DROP]) if own[SLOPE] and own[HEIGHT] and not mode else 0.0
         profile.steepness = min(max(own[SLOPE] * profile.depth / own[HEIGHT], 0.01), 100.0)
@@ -129,7 +129,7 @@ def _from_each_peak(profile: Profile, depth: float) -> float:
 
 @internal
 def _solve(profile: Profile, depth: float) -> float:
-    """Find the height at a depth, where no observation is pending, and leave a tangent there."""
+    """Find the height at a depth, and store a tangent there. No observation may be pending."""
     modes, data, height = profile.probes.modes, profile.probes.modes.search.data, 0.0
     for _ in range(4):
         first, height = profile.count, _from_each_peak(profile, depth)
@@ -148,9 +148,9 @@ def _solve(profile: Profile, depth: float) -> float:
             apart |= abs(profile.point[axis] - modes.far[axis]) > 0.1 * abs(profile.offset[axis])
         if not (outside and apart):
             break
-        copy(profile.point, modes.far)  # The summary may not hold out there: make one that does.
+        copy(profile.point, modes.far)  # The summary may be inaccurate there: rebuild it.
         data.points_goal = -1
-        _void(profile, first, profile.count)
+        _invalidate(profile, first, profile.count)
     return height
 
 

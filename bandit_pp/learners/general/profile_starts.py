@@ -6,7 +6,7 @@ from bandit_pp.compiled.arrays import copy, set_identity, step
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Vector
 from bandit_pp.learners.general.likelihood import LARGEST, signed_mean
-from bandit_pp.learners.general.objective import LIKELIHOOD, remoteness, rise
+from bandit_pp.learners.general.objective import LIKELIHOOD, boundary_penalty, rise
 from bandit_pp.learners.general.probes import Probes, is_two_sided
 from bandit_pp.learners.general.profile import (
     Profile,
@@ -15,7 +15,10 @@ from bandit_pp.learners.general.profile import (
 
 @internal
 def _try_ray(profile: Profile, mode: int, direction: Vector, length: float, depth: float) -> float:
-    """Go along a ray to about a depth. If the mean is higher there than at the start, move that."""
+    """Move ``profile.point`` along a ray to about a depth, and return the height there.
+
+    The height is discounted if the point lies too deep.
+    """
     modes, search = profile.probes.modes, profile.probes.modes.search
     drop = 0.5 * depth * depth - (search.peak - modes.values[mode])
     search.goal = LIKELIHOOD
@@ -32,7 +35,7 @@ def _try_ray(profile: Profile, mode: int, direction: Vector, length: float, dept
 
 
 @internal
-def _try_afar(profile: Profile, axis: int, side: float, depth: float) -> float:
+def _try_far_point(profile: Profile, axis: int, side: float, depth: float) -> float:
     """The height with one coordinate far out, as when a mixture gives up a component."""
     modes, search, point = profile.probes.modes, profile.probes.modes.search, profile.point
     search.goal, floor = LIKELIHOOD, search.peak - 0.5 * depth * depth
@@ -58,7 +61,7 @@ def _try_afar(profile: Profile, axis: int, side: float, depth: float) -> float:
 def is_near_boundary(probes: Probes, mode: int) -> bool:
     """Whether a peak lies on a plateau, or far enough towards a boundary that it may."""
     likelihood, size = probes.modes.search.data.likelihood, len(probes.slopes)
-    far = remoteness(likelihood, probes.modes.points[mode]) > 6.0
+    far = boundary_penalty(likelihood, probes.modes.points[mode]) > 6.0
     for axis in range(size):
         far |= not is_two_sided(probes, axis) and not likelihood.irregular
     return far and size > 1
@@ -66,10 +69,10 @@ def is_near_boundary(probes: Probes, mode: int) -> bool:
 
 @internal
 def start_inside(profile: Profile, mode: int) -> None:
-    """Improve the start by searches from inside, since from a plateau the way there does not show.
+    """Improve the start by searching from the interior, since a plateau has no slope to follow.
 
-    One is pulled away from all boundaries. On a boundary, one starts in the middle of the prior,
-    and others each move one coordinate.
+    One search is pulled away from all boundaries. If the peak is on a boundary, another starts in
+    the middle of the prior, and others each start with one bounded coordinate moved.
     """
     probes, modes, search = profile.probes, profile.probes.modes, profile.probes.modes.search
     likelihood, point, frame = search.data.likelihood, profile.point, profile.frame
@@ -104,7 +107,10 @@ def start_inside(profile: Profile, mode: int) -> None:
 
 @internal
 def choose_start(profile: Profile, mode: int, depth: float) -> tuple[float, bool]:
-    """Start on the best of some rays. Returns its height, and whether the last solution gave it."""
+    """Set ``profile.start`` to the best point on several rays from the peak.
+
+    Returns its height, and whether it lies on the ray through the previous solution.
+    """
     probes, modes, size = profile.probes, profile.probes.modes, len(profile.point)
     data = modes.search.data
     thorough = not profile.depth or (modes.searched != 0 and not profile.count) or modes.size > 1
@@ -125,7 +131,7 @@ def choose_start(profile: Profile, mode: int, depth: float) -> tuple[float, bool
             best, warm = height, ray == 0
             copy(profile.point, profile.start)
     for side in range(2 * size if data.likelihood.multimodal and not mode else 0):
-        height = _try_afar(profile, side >> 1, 1.0 - 2 * (side % 2), depth)
+        height = _try_far_point(profile, side >> 1, 1.0 - 2 * (side % 2), depth)
         if height > best:
             best, warm = height, False
             copy(profile.point, profile.start)

@@ -1,4 +1,4 @@
-"""A heavy-tailed law to sample a posterior from: a mixture with one component for each peak.
+"""The proposal for importance sampling: a heavy-tailed mixture, with a component for each peak.
 
 Along each axis of a component's frame it is Student's t with four degrees of freedom, with a
 scale of its own on each side.
@@ -23,7 +23,7 @@ class Proposal(Struct):
 
 
 def new_proposal(components: int, size: int) -> Proposal:
-    """Room for so many components, in so many dimensions."""
+    """An empty proposal with room for ``components`` components in ``size`` dimensions."""
     return Proposal(
         centres=zeros(components, size),
         frames=zeros(components, size, size),
@@ -34,14 +34,14 @@ def new_proposal(components: int, size: int) -> Proposal:
 
 @inline
 def _half_quantile(p: float) -> float:
-    """The distance from 0 beyond which the share p lies, both sides together."""
+    """The x at which P(|T| > x) = p, for Student's t with four degrees of freedom."""
     root = np.sqrt(p * (2.0 - p))
     return 2.0 * np.sqrt(max(np.cos(np.arccos(root) / 3.0) / root - 1.0, 0.0))
 
 
 @internal
 def propose(proposal: Proposal, component: int, uniforms: Vector, point: Vector) -> None:
-    """Map a point of the unit cube to one of a component."""
+    """Map a point of the unit cube to a draw from one component, by inverting its CDF."""
     copy(proposal.centres[component], point)
     for axis in range(len(proposal.frames[component])):
         direction = proposal.frames[component][axis]
@@ -74,7 +74,7 @@ def log_density(proposal: Proposal, point: Vector) -> float:
 
 @inline
 def log_normaliser(proposal: Proposal) -> float:
-    """What makes :func:`log_density` a density."""
+    """The constant to add to :func:`log_density` to normalise it."""
     total = len(proposal.rest) * np.log(0.75) - np.log(proposal.size)
     for axis in range(len(proposal.rest) if proposal.size == 1 else 0):
         width = proposal.scales[0, axis, 0] + proposal.scales[0, axis, 1]
@@ -84,7 +84,7 @@ def log_normaliser(proposal: Proposal) -> float:
 
 @internal
 def match_moments(proposal: Proposal, component: int, points: Matrix, weights: Vector) -> None:
-    """Give a component the mean and covariance of weighted points, which sum to 1."""
+    """Give a component the mean and covariance of some points. Their weights must sum to 1."""
     centre, frame, size = (
         proposal.centres[component],
         proposal.frames[component],

@@ -1,4 +1,4 @@
-"""Climb to the top of an objective's hill, and measure the way down from it."""
+"""Find a local maximum of an objective, and measure how fast the objective falls around it."""
 
 import numpy as np
 
@@ -19,15 +19,16 @@ from bandit_pp.learners.general.objective import (
     extent,
 )
 
-_PLATEAU = 3e-4  # A smaller loss is none.
+_PLATEAU = 3e-4  # A smaller fall in the objective counts as flat.
 
 
 @internal
 def _leave_plateau(search: Search, point: Vector, frame: Matrix) -> None:
-    """Move back towards the prior's middle as far as that is free, by each coordinate and by all.
+    """Move towards the prior's middle while the objective stays flat: by axis, then all at once.
 
-    An estimate on a boundary lies on an endless plateau. Only from its edge can the next search
-    see that the peak has come inside.
+    An estimate on a parameter's boundary lies on an endless plateau of the unconstrained
+    coordinates. Only from the plateau's edge can the next search see that the peak has moved into
+    the interior.
     """
     start, size, floor = search.data.likelihood.start, len(point), search.highest - _PLATEAU
     for axis in range(size + (size > 1)):
@@ -66,7 +67,7 @@ def _climb(search: Search, point: Vector, frame: Matrix, value: float) -> None:
 
 @internal
 def _enter_support(search: Search, point: Vector, frame: Matrix) -> None:
-    """Move a point to a member that can give the extreme observations, if one is found."""
+    """Move a point to a member whose support holds the extreme observations, if one is found."""
     goal, search.goal = search.goal, SUPPORT
     set_identity(frame)
     for restart in range(4):
@@ -79,7 +80,7 @@ def _enter_support(search: Search, point: Vector, frame: Matrix) -> None:
 
 @internal
 def maximise(search: Search, point: Vector, frame: Matrix) -> float:
-    """Move a point to the top of its hill, adapt the frame, and return the value there."""
+    """Move a point to a local maximum, adapt the frame, and return the value there."""
     search.highest, search.settled = -np.inf, 1
     value = search.objective(point)
     likelihood = search.data.likelihood
@@ -113,10 +114,10 @@ def maximise(search: Search, point: Vector, frame: Matrix) -> float:
 def _reach(
     search: Search, point: Vector, value: float, direction: Vector, length: float, drop: float
 ) -> tuple[float, float]:
-    """How far along a direction the objective has fallen by about ``drop``, and by how much.
+    """Find the step along a direction at which the objective has fallen by about ``drop``.
 
-    It has fallen by less where an edge comes first, or where it never falls that far. The member
-    there is left in the search's row.
+    Returns the step and the actual fall, which is smaller if an edge comes first or the objective
+    never falls that far. The member at that step is left in ``search.row``.
     """
     short, long, fallen, sign = 0.0, np.inf, 0.0, np.sign(length)
     length, shortest, longest = abs(length), 1e-8 * abs(length), LONGEST / extent(direction)
@@ -137,7 +138,7 @@ def _reach(
 
 
 def new_search(data: Data, edges: int) -> Search:
-    """A search over some data, whose density has so many edges."""
+    """A search over some data, whose density has the given number of edges."""
     size = len(data.likelihood.start)
     return Search(
         data=data,

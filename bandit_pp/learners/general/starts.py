@@ -1,4 +1,4 @@
-"""Places from which to look for a peak: around a known point, the prior, and the data."""
+"""Starting points for a search: near a known point, near the prior, and on the data's scale."""
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def list_options(data: Data, axis: int, here: float, options: Vector) -> int:
 def scatter(
     data: Data, stream: random.Stream, width: float, options: Vector, point: Vector
 ) -> None:
-    """Move a point to random options, and then up to ``width`` powers of e farther."""
+    """Set coordinates to random trial values, and add noise on a scale of up to exp(width)."""
     for axis in range(len(point)):
         size = list_options(data, axis, point[axis], options)
         distance = np.exp(width * (2.0 * random.uniform(stream) - 1.0)) if width else 0.0

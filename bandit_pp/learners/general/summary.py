@@ -1,8 +1,8 @@
-"""Stand in for many observations by a few weighted points, with a controlled error.
+"""Approximate many observations by a few weighted points, with a controlled error.
 
 The observations are split into bins, and each bin is replaced by the two points that match its
-first three moments (its Gauss rule). A bin is halved until that agrees with its halves at every
-one of some plausible members, and holds no corner of their densities.
+first three moments (its Gauss rule). A bin is split in two until its log-likelihood agrees with
+that of its halves at each of several plausible members, and it contains no edge of their densities.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ from bandit_pp.learners.general.likelihood import COUNTS, OBSERVATIONS, SUMMARY,
 
 FEW = 32  # Up to this many values need no summary.
 _THINNED = 160
-_TOLERANCE = 0.004  # Of one bin's part in a difference of log-likelihoods.
+_TOLERANCE = 0.004  # The error that one bin may add to a difference of log-likelihoods.
 
 # A bin is a row of the stack: its range of positions and of values, its mean, and its rule.
 _FIRST, _STOP, _LOW, _HIGH, _MEAN, _X1, _W1, _X2, _W2 = range(9)
@@ -39,6 +39,7 @@ def new_summariser(edges: int) -> Summariser:
 
 @inline
 def _describe(values: Vector, weights: Vector, first: int, stop: int, out: Vector) -> None:
+    """Write the row of the bin that holds ``values[first:stop]``."""
     origin, weighted = values[(first + stop) >> 1], len(weights) > 0
     low = high = origin
     mass = one = two = three = 0.0
@@ -73,13 +74,14 @@ def _partition(values: Vector, weights: Vector, first: int, stop: int, pivot: fl
 
 @internal
 def _rule(data: Data, row: Vector, bin: Vector) -> float:
+    """A bin's part of a member's log-likelihood, by the bin's Gauss rule."""
     total = bin[_W1] * data.likelihood.remainder(row, 0.0, bin[_X1])
     return total + bin[_W2] * data.likelihood.remainder(row, 0.0, bin[_X2]) if bin[_W2] else total
 
 
 @internal
 def _suffices(work: Summariser, data: Data, members: Matrix, top: int) -> bool:
-    """Whether the bin at ``top`` of the stack can stand for its halves, which lie above it."""
+    """Whether the bin at ``top`` of the stack agrees with its halves, which lie above it."""
     whole, edges = work.stack[top], work.edges
     for k in range(edges.shape[1]):
         if edges[1, k] <= whole[_HIGH] and edges[2, k] >= whole[_LOW]:
@@ -148,7 +150,7 @@ def _condense(
 
 @inline
 def is_condensed(data: Data) -> bool:
-    """Whether the points only approximate the observations, and so hold near some members only."""
+    """Whether the points only approximate the observations, so are accurate only locally."""
     keeps = data.likelihood.keeps
     size = data.distinct // 2 if keeps == COUNTS else data.absorbed
     return data.likelihood.smooth != 0 and keeps != TOTALS and keeps != OBSERVATIONS and size > FEW
@@ -156,7 +158,7 @@ def is_condensed(data: Data) -> bool:
 
 @internal
 def thin(data: Data) -> None:
-    """Set points that give the likelihood roughly, but everywhere, for a search from afar."""
+    """Set the points to a subsample: rough, but equally good everywhere, for a wide search."""
     data.points_epoch, data.points.size, data.points_goal = data.epoch, 0, -1
     if data.likelihood.keeps == COUNTS:
         list_counts(data)

@@ -1,6 +1,7 @@
 """Learn about arms that share parameters.
 
-``likelihood`` evaluates the model, and ``search`` maximises it under constraints. On those,
+``likelihood`` evaluates the model, and ``search`` maximises it under constraints. Built on these,
 ``chain`` draws from the posterior and ``profile`` gives estimates, upper bounds and rivals.
-``belief`` shows both arm by arm. ``candidates`` does the same for a finite set.
+``belief`` presents the results as one belief for each arm. ``candidates`` does the same for a
+finite set of candidates.
 """

@@ -15,13 +15,13 @@ from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.general.data import forget
 from bandit_pp.learners.joint import chain, profile
 from bandit_pp.learners.joint.chain import Chain
-from bandit_pp.learners.joint.evidence import Weighing, evidence
+from bandit_pp.learners.joint.evidence import EvidenceState, evidence
 from bandit_pp.learners.joint.likelihood import JointLikelihood, observe
 from bandit_pp.learners.joint.profile import Profile
 from bandit_pp.learners.learner import Learner
 
 NEEDS_PEAK = frozenset({"upper", "divergence", "estimate", "rival", "evidence"})
-_CHAIN_GROWTH, _PEAK_GROWTH = 1.2, 1.08  # Of an arm's pulls, between two fits.
+_CHAIN_GROWTH, _PEAK_GROWTH = 1.2, 1.08  # The factors by which an arm's pulls grow between fits.
 _POOL = 512
 
 
@@ -34,10 +34,10 @@ class Shared(Struct):
     has_profile: int
     chain: Chain
     profile: Profile
-    has_weighing: int
-    weighing: Weighing
-    spread: float  # Of rewards in the middle of the prior, and their mean.
-    centre: float
+    has_evidence: int
+    evidence_state: EvidenceState
+    spread: float  # The standard deviation of rewards in the middle of the prior,
+    centre: float  # and their mean.
     pulls: int
     pool: Matrix  # By arm, draws of its mean, for quantiles.
     ranks: Vector
@@ -45,12 +45,12 @@ class Shared(Struct):
 
 
 class JointBelief(Belief):
-    """One arm's view."""
+    """One arm's view of the shared state."""
 
     shared: Shared
     arm: int
-    chain_due: float  # The pulls at which the chain must be fitted again,
-    peak_due: float  # and the peak.
+    chain_due: float  # The number of pulls at which the chain must be refitted.
+    peak_due: float  # The same for the maximum of the likelihood.
 
 
 @internal
@@ -68,8 +68,8 @@ def _reset(belief: JointBelief) -> None:
     random.start(shared.joint.stream, 0, 0, random.CHOICES, 0)
     if shared.has_chain:
         chain.restart(shared.chain)
-    if shared.has_weighing:
-        shared.weighing.weighed = 0
+    if shared.has_evidence:
+        shared.evidence_state.marginal_pulls = 0
     if shared.has_profile:
         profile.restart(shared.profile)
         random.start(shared.profile.pair.stream, 0, 0, random.REWARDS, 0)
@@ -95,7 +95,7 @@ def _learn(belief: JointBelief, observation: float) -> None:
 
 @inline
 def _allowance(shared: Shared) -> float:
-    """A fitted spread is too small at first, so bounds widen as those of a regression do."""
+    """The factor on confidence levels: n / (n - p), as in a regression with a fitted spread."""
     fitted = len(shared.joint.start) * shared.joint.fits_spread
     return shared.pulls / (shared.pulls - fitted) if shared.pulls > fitted else np.inf
 
@@ -183,13 +183,13 @@ def _evidence(
     out: Vector,
 ) -> float:
     shared = learner.shared
-    return evidence(shared.weighing, shared.pulls, combination, margin, limit, effort, out)
+    return evidence(shared.evidence_state, shared.pulls, combination, margin, limit, effort, out)
 
 
 @internal
 def _refit(learner: JointLearner) -> None:
     shared = learner.shared
-    shared.profile.due, shared.profile.searched, shared.weighing.weighed = 1, 0.0, 0
+    shared.profile.due, shared.profile.searched, shared.evidence_state.marginal_pulls = 1, 0.0, 0
 
 
 def joint_learner(
@@ -214,11 +214,11 @@ def joint_learner(
     )
     if "rival" in needs:
         shared.profile.search.penalised = 1
-    if weighs := "evidence" in needs:
+    if needs_evidence := "evidence" in needs:
         size, shared.profile.tolerance = len(joint.start), 0.004
         room = {"log_weights": zeros(300 + 50 * size), "rival": zeros(size)}
-        weighing = Weighing(profile=shared.profile, chain=shared.chain, **room)
-        shared.set(has_weighing=1, weighing=weighing)
+        evidence_state = EvidenceState(profile=shared.profile, chain=shared.chain, **room)
+        shared.set(has_evidence=1, evidence_state=evidence_state)
     methods = {"upper": _upper, "divergence": _divergence, "quantile": _quantile}
     for arm, belief in enumerate(beliefs):
         belief.set(
@@ -231,7 +231,7 @@ def joint_learner(
         shared=shared,
         refresh=_refresh_all if peaked else None,
         draw=_draw_all if draws else None,
-        refit=_refit if weighs else None,
-        evidence=_evidence if weighs else None,
+        refit=_refit if needs_evidence else None,
+        evidence=_evidence if needs_evidence else None,
         rival=_rival if "rival" in needs else None,
     )

@@ -39,7 +39,7 @@ def _draw(learner: CandidatesLearner, stream: Stream, arms: Ints, means: Vector)
 def _closest(
     learner: CandidatesLearner, combination: Vector, margin: float, limit: float
 ) -> tuple[int, float]:
-    """The likeliest rival and its loss; -1 and the limit if none is within that."""
+    """The likeliest rival and its drop in log-likelihood; -1 and the limit if none is closer."""
     views, closest, least = learner.views, -1, limit
     for member in range(len(views[0].means)):
         if -views[0].log_likelihoods[member] < least:
@@ -82,7 +82,7 @@ def _evidence(
 ) -> float:
     marginal = log_marginal(learner.views[0])
     closest, least = _closest(learner, combination, margin, limit - marginal)
-    if effort == EXACT and closest >= 0:  # The loss is shared out as it is expected to be.
+    if effort == EXACT and closest >= 0:  # Split the drop among arms by their expected parts.
         _write_divergences(learner, closest, out)
         expected = 1e-300
         for arm in range(len(out)):

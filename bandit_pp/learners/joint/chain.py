@@ -1,9 +1,9 @@
-"""Draw from a joint posterior, by one Markov chain that goes on as the data grows.
+"""Draw from a joint posterior, with one Markov chain that continues as the data grows.
 
-Where the posterior is nearly normal, proposals from a Student t around its peak are nearly always
-accepted, and a draw costs one or two evaluations. Elsewhere slice sampling takes over, along the
-frame of that t and along the coordinates. For a hierarchy those are its centred and its
-non-centred moves. Where there are several peaks, the proposal is a mixture with a t for each.
+Where the posterior is nearly normal, Metropolis-Hastings proposals from a Student t around its peak
+are nearly always accepted, and a draw costs one or two evaluations. Elsewhere slice sampling takes
+over, either along the axes of that t or along the coordinates. In a hierarchical model these act as
+centred and non-centred moves. With several peaks, the proposal is a mixture with a t for each.
 """
 
 from collections.abc import Callable
@@ -46,16 +46,16 @@ class Chain(Mixture):
 
     value: float  # The log posterior there,
     parts: Vector  # each arm's part of it,
-    epochs: Ints  # and the data that those allow for.
+    epochs: Ints  # and the ``epoch`` of the data behind each part.
     rows: Matrix
     means: Vector
     proposed: float  # The proposal's log-density there.
 
-    estimates: Vector  # The means at the centre of the largest.
-    acceptance: float  # A running average.
-    proposals: int  # For each draw. With fewer than 1, a sweep is needed as well.
+    estimates: Vector  # The arms' means at the centre of the peak with the most mass.
+    acceptance: float  # A running average of the acceptance rate.
+    proposals: int  # Proposals per draw. At 0, each draw takes a sweep of slice sampling.
     draws: int  # Since the last fit.
-    searched: float  # The observations at the last search for another peak; -1 at first.
+    searched: float  # The number of observations at the last search for more peaks; -1 at first.
     due: int  # 1 if the data has grown since the last fit by enough to matter.
 
     refit: Callable[[Stream], None]
@@ -76,7 +76,7 @@ def restart(chain: Chain) -> None:
 
 @inline
 def _keep(chain: Chain, point: Vector, value: float, proposed: float) -> None:
-    """Make the chain's point the one at which the model stands."""
+    """Move the chain to ``point``, at which the model must have just been evaluated."""
     joint = chain.search.joint
     copy(point, chain.point)
     chain.value, chain.proposed = value, proposed
@@ -87,8 +87,8 @@ def _keep(chain: Chain, point: Vector, value: float, proposed: float) -> None:
 
 
 @internal
-def _settle(chain: Chain) -> None:
-    """Take note of the chain's point, after it or the frame has moved."""
+def _reevaluate(chain: Chain) -> None:
+    """Recompute the values stored for the chain's point, after it or the frame has moved."""
     value = evaluate(chain.search, chain.point)
     _keep(chain, chain.point, value, log_mixture(chain, chain.point))
 
@@ -114,7 +114,7 @@ def _sweep(chain: Chain, stream: Stream) -> None:
         direction = chain.trial if plain else frame[axis]
         value = slice_step(search, stream, chain.point, value, direction, variety)
         chain.trial[axis] = 0.0
-    _settle(chain)
+    _reevaluate(chain)
 
 
 @internal
@@ -134,7 +134,7 @@ def _count(joint: JointLikelihood) -> float:
 
 @internal
 def _refit(chain: Chain, stream: Stream) -> None:
-    """Fit the normal laws anew. Each time that the data has doubled, look further and burn in."""
+    """Refit the proposal. Whenever the data has doubled, also seek new peaks and burn in."""
     search, size = chain.search, len(chain.point)
     chain.value = enter_support(search, stream, chain.point)
     count = _count(search.joint)
@@ -154,7 +154,7 @@ def _refit(chain: Chain, stream: Stream) -> None:
         if doubled:
             catch_up(search.joint, chain.centres[chain.peak], chain.frames[chain.peak], False)
         weigh_peaks(chain)
-        _settle(chain)
+        _reevaluate(chain)
         for _ in range(_BURN_IN // 2 * doubled):
             _propose(chain, stream)
             chain.sweep(stream)
@@ -164,7 +164,7 @@ def _refit(chain: Chain, stream: Stream) -> None:
         find_peaks(chain, stream, 8 if doubled else 1)
     largest = weigh_peaks(chain)
     if doubled or several:
-        _settle(chain)
+        _reevaluate(chain)
     for _ in range(_BURN_IN * (chain.peaks > 1)):
         _propose(chain, stream)
     chain.searched = count if doubled else chain.searched
@@ -192,7 +192,7 @@ def update(chain: Chain, stream: Stream) -> None:
             chain.parts[arm], chain.epochs[arm] = part, data.epoch
     rested = chain.draws > len(chain.point) - _FEW  # A large fit costs as much as many sweeps.
     if moved:
-        _settle(chain)
+        _reevaluate(chain)
     if not chain.value > -np.inf or (
         chain.due and (rested or _count(joint) > 2.0 * chain.searched)
     ):
@@ -201,7 +201,7 @@ def update(chain: Chain, stream: Stream) -> None:
 
 @internal
 def advance(chain: Chain, stream: Stream) -> None:
-    """Move to the next draw, and compute its ``means``. One with no mean counts as huge."""
+    """Move to the next draw, and compute its ``means``. An undefined mean counts as huge."""
     chain.draws += 1
     least = 3 if chain.peaks > 1 else int(len(chain.point) <= _FEW or chain.draws <= 4)
     for _ in range(max(chain.proposals, least)):
@@ -217,7 +217,7 @@ def advance(chain: Chain, stream: Stream) -> None:
 
 @kernel
 def run(chain: Chain, stream: Stream, thin: int, out: Matrix) -> None:
-    """Write draws of the coordinates, with a sweep in each step. An empty ``out`` fits anew."""
+    """Write draws of the coordinates, with a sweep in each step. An empty ``out`` only refits."""
     if not len(out):
         chain.due, chain.searched = 1, -1.0
         update(chain, stream)

@@ -1,6 +1,7 @@
 """The evidence against a combination of a joint model's means, for the stopping rule.
 
-It is the log of the marginal likelihood over the best likelihood at which the combination holds.
+The evidence is the log of the marginal likelihood, divided by the largest likelihood among
+parameters at which the combination exceeds its margin.
 """
 
 import numpy as np
@@ -17,50 +18,51 @@ from bandit_pp.learners.joint.search import aim, evaluate, solve
 from bandit_pp.learners.learner import EXACT, LAST_RIVAL
 from bandit_pp.learners.marginal import log_reference, lower_log_mean
 
-_STARTS = 24  # Scattered ones, before evidence counts as exact.
-_SCREEN = 0.3  # Rough evidence is raised by this, so that it hides no stop.
+_STARTS = 24  # The number of random starts that exact evidence takes.
+_SCREEN = 0.3  # Rough evidence is raised by this much, so that no chance to stop is missed.
 
 
-class Weighing(Struct):
-    """The marginal likelihood, and the last rival."""
+class EvidenceState(Struct):
+    """The state behind the evidence: the marginal likelihood, and the last rival found."""
 
     profile: Profile
     chain: Chain
-    shortfall: float  # The log-likelihood at the peak, less the log marginal,
-    weighed: int  # after so many observations.
+    shortfall: float  # The log-likelihood at the peak minus the log marginal likelihood.
+    marginal_pulls: int  # The number of observations when that was computed.
     log_weights: Vector
     rival: Vector
 
 
 @internal
-def _weigh(weighing: Weighing, pulls: int) -> None:
-    chain, profile = weighing.chain, weighing.profile
+def _estimate_marginal(state: EvidenceState, pulls: int) -> None:
+    """Estimate the marginal likelihood by importance sampling from the chain's proposal."""
+    chain, profile = state.chain, state.profile
     search, joint = chain.search, chain.search.joint
     chain.due, chain.searched = 1, -1.0
     chains.update(chain, joint.stream)
     normaliser = log_normaliser(chain)
-    for n in range(len(weighing.log_weights)):
+    for n in range(len(state.log_weights)):
         proposed = draw_trial(chain, joint.stream) + normaliser
         prior = log_reference(chain.trial, joint.start, joint.spreads)
         possible = evaluate(search, chain.trial) > -np.inf
-        weighing.log_weights[n] = search.log_likelihood + prior - proposed if possible else -np.inf
+        state.log_weights[n] = search.log_likelihood + prior - proposed if possible else -np.inf
     evaluate(search, profile.peak)
-    lacking = search.log_likelihood - lower_log_mean(weighing.log_weights)
-    weighing.shortfall, weighing.weighed = lacking if lacking == lacking else np.inf, pulls
+    lacking = search.log_likelihood - lower_log_mean(state.log_weights)
+    state.shortfall, state.marginal_pulls = lacking if lacking == lacking else np.inf, pulls
 
 
 @inline
-def _note_rival(weighing: Weighing, parts: Vector) -> None:
-    search = weighing.profile.search
-    copy(weighing.profile.point, weighing.rival)
+def _note_rival(state: EvidenceState, parts: Vector) -> None:
+    search = state.profile.search
+    copy(state.profile.point, state.rival)
     for arm in range(len(parts)):
         parts[arm] = max(search.origins[arm] - search.joint.values[arm], 0.0)
 
 
 @internal
-def _search_from_afar(weighing: Weighing, rise: float, least: float, parts: Vector) -> float:
-    """Lower the least loss by searches from the posterior's peaks, and from scattered points."""
-    profile, chain = weighing.profile, weighing.chain
+def _multistart(state: EvidenceState, rise: float, least: float, parts: Vector) -> float:
+    """Seek a likelier rival from posterior peaks and random points. Returns the least drop."""
+    profile, chain = state.profile, state.chain
     search, joint = profile.search, profile.search.joint
     for start in range(chain.peaks + _STARTS):
         if start < chain.peaks:
@@ -73,7 +75,7 @@ def _search_from_afar(weighing: Weighing, rise: float, least: float, parts: Vect
             lost = loss_at_rival(search)
             if lost < least:
                 least = lost
-                _note_rival(weighing, parts)
+                _note_rival(state, parts)
         if least <= 0.0:
             break
     return least
@@ -81,7 +83,7 @@ def _search_from_afar(weighing: Weighing, rise: float, least: float, parts: Vect
 
 @internal
 def evidence(
-    weighing: Weighing,
+    state: EvidenceState,
     pulls: int,
     combination: Vector,
     margin: float,
@@ -90,25 +92,25 @@ def evidence(
     parts: Vector,
 ) -> float:
     """See ``Learner.evidence``."""
-    profile = weighing.profile
+    profile = state.profile
     search, joint = profile.search, profile.search.joint
-    if pulls > (1.0 if effort == EXACT else 1.2) * weighing.weighed or not weighing.weighed:
-        _weigh(weighing, pulls)
+    if pulls > (1.0 if effort == EXACT else 1.2) * state.marginal_pulls or not state.marginal_pulls:
+        _estimate_marginal(state, pulls)
     if effort == LAST_RIVAL:
-        plain = weighing.chain.search
+        plain = state.chain.search
         catch_up(joint, profile.peak, profile.frame, True)
         evaluate(plain, profile.peak)
         lost = plain.log_likelihood
-        evaluate(plain, weighing.rival)
-        return lost - plain.log_likelihood - weighing.shortfall + _SCREEN
-    if weighing.shortfall == np.inf:
+        evaluate(plain, state.rival)
+        return lost - plain.log_likelihood - state.shortfall + _SCREEN
+    if state.shortfall == np.inf:
         return -np.inf
     copy(combination, search.combination)
     fill(parts, 0.0)
-    rise, least = rise_to(profile, margin), max(enough + weighing.shortfall, 1.0)
-    if profile.lift(rise, least, least) and loss_at_rival(search) < least:
+    rise, least = rise_to(profile, margin), max(enough + state.shortfall, 1.0)
+    if profile.solve_rise(rise, least, least) and loss_at_rival(search) < least:
         least = loss_at_rival(search)
-        _note_rival(weighing, parts)
+        _note_rival(state, parts)
     if effort == EXACT:
-        least = _search_from_afar(weighing, rise, max(least, 1e-9), parts)
-    return least - weighing.shortfall + (0.0 if effort == EXACT else _SCREEN)
+        least = _multistart(state, rise, max(least, 1e-9), parts)
+    return least - state.shortfall + (0.0 if effort == EXACT else _SCREEN)

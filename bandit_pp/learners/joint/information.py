@@ -1,4 +1,4 @@
-"""How much one pull tells two members of a law apart, quickly and roughly."""
+"""A quick, rough KL divergence between two members of a family."""
 
 import numpy as np
 
@@ -11,14 +11,14 @@ _DECISIVE = 20.0  # No observation counts for more than this.
 
 @inline
 def _term(log_ratio: float) -> float:
-    """It is never negative, and its expectation is the divergence."""
+    """r - 1 - log r for a likelihood ratio r: never negative, with the divergence as its mean."""
     term = np.expm1(log_ratio) - log_ratio
     return term if term < _DECISIVE else _DECISIVE
 
 
 @internal
 def information(laws: Laws, own: int, other: int, discrete: bool) -> float:
-    """The divergence between two members: a short sum if that holds all mass, or else by draws."""
+    """The KL divergence: by a short sum if that covers all the mass, or else by Monte Carlo."""
     total = mass = 0.0
     centre = laws.sample(own)
     for k in range(_LONGEST_SUM if discrete else 0):

@@ -1,7 +1,8 @@
 """A joint model's likelihood and prior, as a sum of factors.
 
 There is one factor for each arm, and one for each group of the prior's terms. A move recomputes
-only the factors that read a changed coordinate. So in a hierarchy an arm's parameter costs one arm.
+only the factors that read a changed coordinate. So in a hierarchical model, changing one arm's
+parameter evaluates only that arm's likelihood.
 """
 
 import numpy as np
@@ -16,30 +17,29 @@ from bandit_pp.learners.general.data import absorb, add, list_counts, log_likeli
 from bandit_pp.learners.general.likelihood import TOTALS, Data, signed_mean
 from bandit_pp.learners.general.summary import Summariser, is_condensed, summarise
 
-_LAG = (
-    0.02  # Without sufficient statistics, the newest observations wait until they are this share.
-)
+# Without sufficient statistics, new observations stay pending until they are this share of all.
+_LAG = 0.02
 
 
 class JointLikelihood(Struct):
     """The factors at one point, whose coordinates are the machine's first registers.
 
-    They come in this order: the arms, the priors, the walls and the margins. A *wall* is a
-    potential that is minus infinity wherever one of its *margins* is negative.
+    The factors come in this order: the arms, the priors, the walls and the margins. A *wall* is a
+    hard constraint: a potential that is minus infinity wherever one of its *margins* is negative.
     """
 
     machine: Machine
     code: Ints
-    starts: Ints  # Of each factor's code, then of the code for all of them, and its end.
+    starts: Ints  # Where each factor's code starts; then the code for all at once; then its end.
     readers: Ints  # The factors that read each coordinate,
-    first_readers: Ints  # and where each coordinate's begin.
+    first_readers: Ints  # and where each coordinate's list starts.
     arguments: IntMatrix  # By arm, the registers of its law's unknown inputs.
     results: Ints  # The register of each other factor.
     walls: int  # The first factor that is a wall,
     margins: int  # and the first that is a margin.
     fits_spread: int  # 1 if the rewards are continuous, and more than their means is unknown.
     start: Vector  # A point in the middle of the prior,
-    spreads: Vector  # and how far the prior reaches from there.
+    spreads: Vector  # and the prior's spread along each coordinate.
 
     arms: list[Data]
     rows: Matrix  # Each arm's member of its law.
@@ -49,7 +49,7 @@ class JointLikelihood(Struct):
     inputs: Vector
     trial: Vector
     summariser: Summariser
-    members: Matrix  # Those at which a summary must hold.
+    members: Matrix  # The members at which a summary of the data must be accurate.
     stream: random.Stream
 
 
@@ -73,7 +73,7 @@ def arm_value(data: Data, row: Vector) -> float:
 
 @internal
 def move(joint: JointLikelihood, point: Vector) -> None:
-    """Bring every factor to a point."""
+    """Evaluate the model at a point, recomputing only the factors that change."""
     registers, stale, arms, changed = joint.machine.registers, joint.stale, len(joint.arms), 0
     for axis in range(len(point)):
         if point[axis] != registers[axis]:
@@ -120,7 +120,7 @@ def means_at(joint: JointLikelihood, points: Matrix, out: Matrix) -> None:
 
 @kernel
 def values_at(joint: JointLikelihood, point: Vector) -> None:
-    """Bring every factor to a point, from Python."""
+    """:func:`move`, callable from Python."""
     move(joint, point)
 
 
@@ -136,7 +136,7 @@ def observe(joint: JointLikelihood, arm: int, x: float, repeats: float) -> None:
 
 @kernel
 def observe_sample(joint: JointLikelihood, arm: int, values: Vector, counts: Vector) -> None:
-    """Absorb observations that were each made so many times."""
+    """Absorb a sample given as distinct values and their counts."""
     data = joint.arms[arm]
     for i in range(len(values)):
         observe(joint, arm, values[i], counts[i])
@@ -161,7 +161,10 @@ def _sample_members(joint: JointLikelihood, arm: int, centre: Vector, frame: Mat
 
 @internal
 def catch_up(joint: JointLikelihood, centre: Vector, frame: Matrix, lag: bool) -> None:
-    """Absorb the waiting observations. Summaries hold in the frame around the centre."""
+    """Absorb pending observations, and rebuild their summaries around ``centre``.
+
+    With ``lag``, an arm's observations stay pending until they are ``_LAG`` of its data.
+    """
     for arm in range(len(joint.arms) if joint.arms[0].likelihood.keeps != TOTALS else 0):
         data = joint.arms[arm]
         if len(entries(data.values)) - data.absorbed > lag * _LAG * data.count:
@@ -176,7 +179,7 @@ def catch_up(joint: JointLikelihood, centre: Vector, frame: Matrix, lag: bool) -
 
 @internal
 def scatter(joint: JointLikelihood, stream: random.Stream, out: Vector) -> None:
-    """Write a random point around the prior's middle. Some lie close, in case it is vague."""
+    """Write a random point near the prior's middle, on a random scale since it may be vague."""
     reach = 2.0 * 100.0 ** -(random.uniform(stream) ** 2)
     for axis in range(len(out)):
         out[axis] = joint.start[axis] + reach * joint.spreads[axis] * random.normal(stream)

@@ -15,20 +15,21 @@ from bandit_pp.learners.joint.likelihood import scatter
 from bandit_pp.learners.joint.search import JointSearch, evaluate
 
 MOST_PEAKS = 24
-_FREEDOM, _WIDER = 12.0, 1.05  # Of each t: its degrees of freedom, less the dimension; its scale.
+# Each t has _FREEDOM + dimension degrees of freedom, and is _WIDER times the normal fit's scale.
+_FREEDOM, _WIDER = 12.0, 1.05
 _NEGLIGIBLE = 30.0  # A peak whose log mass is this far below another's is dropped.
 
 
 class Mixture(Struct):
-    """A normal law for each peak, given by its centre and a frame of its axes."""
+    """A normal approximation at each peak, given by its centre and a frame of its axes."""
 
     search: JointSearch
-    point: Vector  # One where the posterior is positive.
+    point: Vector  # A point where the posterior is positive.
     peaks: int
-    peak: int  # The one nearest to the point at the last fit.
+    peak: int  # The peak nearest to ``point`` at the last fit.
     centres: Matrix  # The row after the last peak is room for a new one.
     frames: Cube
-    masses: Vector  # Logarithms, by Laplace's approximation.
+    masses: Vector  # The log of each peak's mass, by Laplace's approximation.
     weights: Vector  # Cumulative.
     heights: Vector  # The log of each weight over its frame's volume.
     trial: Vector
@@ -60,7 +61,7 @@ def log_mixture(mixture: Mixture, point: Vector) -> float:
 
 @inline
 def log_normaliser(mixture: Mixture) -> float:
-    """What makes :func:`log_mixture` a density."""
+    """The constant to add to :func:`log_mixture` to normalise it."""
     size = len(mixture.point)
     freedom = _FREEDOM + size
     ratio = math.lgamma(0.5 * (freedom + size)) - math.lgamma(0.5 * freedom)
@@ -86,9 +87,9 @@ def _log_volume(frame: Matrix) -> float:
 
 @internal
 def fit_peak(mixture: Mixture, peak: int, enough: float) -> float:
-    """Fit a normal law from a peak's centre, and return the log of its mass.
+    """Fit Laplace's approximation, starting at a peak's centre. Returns the log of its mass.
 
-    Newton's steps go on while they promise ``enough``.
+    Newton's method continues while a step's expected gain is at least ``enough``.
     """
     search, centre, frame = mixture.search, mixture.centres[peak], mixture.frames[peak]
     search.highest, search.enough = -np.inf, enough
@@ -101,7 +102,7 @@ def fit_peak(mixture: Mixture, peak: int, enough: float) -> float:
             copy(mixture.trial, centre)
             value = reached
     usable = True
-    for axis in range(len(frame)):  # A law narrower than rounding has no density to speak of.
+    for axis in range(len(frame)):  # Reject a fit that is narrower than rounding error.
         least = 1e-11 * (abs(centre[axis]) + 1e-6 * search.joint.spreads[axis])
         usable &= least < abs(frame[axis, axis]) < np.inf
     if not usable:
@@ -130,7 +131,7 @@ def _is_new(mixture: Mixture, peak: int) -> bool:
 
 @internal
 def refit_other_peaks(mixture: Mixture) -> None:
-    """Fit each from its centre. Those that have merged or dwindled give way to the last."""
+    """Refit every peak but the current one, and drop those that have merged or lost their mass."""
     for peak in range(mixture.peaks):
         if peak != mixture.peak:
             fit_peak(mixture, peak, 0.5)
@@ -166,9 +167,9 @@ def find_peaks(mixture: Mixture, stream: Stream, patience: int) -> None:
 
 @internal
 def weigh_peaks(mixture: Mixture) -> int:
-    """Set the weights, and return the largest peak.
+    """Set the mixture's weights, and return the peak with the most mass.
 
-    They are flatter than the masses, which will shift before the next fit.
+    The weights are more even than the masses, because the masses will shift before the next fit.
     """
     largest, total = 0, 0.0
     for peak in range(mixture.peaks):
@@ -198,7 +199,7 @@ def draw_trial(mixture: Mixture, stream: Stream) -> float:
 
 @inline
 def note_nearest_peak(mixture: Mixture) -> None:
-    """Set ``peak`` to the one most likely to have given the point."""
+    """Set ``peak`` to the component with the highest weighted density at ``point``."""
     for peak in range(mixture.peaks if mixture.peaks > 1 else 0):
         own = _log_component(mixture, mixture.peak, mixture.point)
         mixture.peak = peak if _log_component(mixture, peak, mixture.point) > own else mixture.peak

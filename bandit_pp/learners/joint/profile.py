@@ -1,7 +1,8 @@
-"""The likeliest parameters of a joint model, and the likeliest at which some means are higher.
+"""A joint model's maximum likelihood, and its profile likelihood for combinations of means.
 
-The *depth* of a point is the square root of twice the log-likelihood that it gives up. An arm's
-upper bound rises about linearly with it, so one solved point answers the questions near it.
+The *depth* of a point is the square root of twice its drop in log-likelihood from the peak. The
+*rise* is how far a mean lies above its estimate. An arm's rise is about linear in the depth, so one
+solved point also answers nearby queries.
 """
 
 from collections.abc import Callable
@@ -25,8 +26,8 @@ from bandit_pp.learners.joint.search import (
     solve,
 )
 
-_NEAR = 0.1  # A solved point serves within this part of its depth, or of its rise.
-_STIFFNESS = 100.0  # Per unit of the log-likelihood that a search expects to give up.
+_NEAR = 0.1  # A solved point is reused within this fraction of its depth, or of its rise.
+_STIFFNESS = 100.0  # The penalty weight, per unit of the expected drop in log-likelihood.
 
 
 class Profile(Struct):
@@ -38,18 +39,18 @@ class Profile(Struct):
     rows: Matrix
     estimates: Vector
     due: int  # 1 if the data has grown since the last fit by enough to matter.
-    searched: float  # The observations at the last search from afar.
-    tolerance: float  # The part of a rise by which a search may miss it.
+    searched: float  # The number of observations at the last search from random starts.
+    tolerance: float  # The relative error that a search may leave in the rise.
 
     rises: Vector
     depths: Vector  # Infinite where no member has that rise.
-    current: Vector  # 1 for an arm whose point belongs to this peak.
+    current: Vector  # 1 for an arm whose point was solved since the last refit.
 
     point: Vector
     point_frame: Matrix
     pair: Laws  # Room for two members of the arms' law.
     refit: Callable[[float], None]
-    lift: Callable[[float, float, float], int]
+    solve_rise: Callable[[float, float, float], int]
 
 
 @inline
@@ -75,7 +76,7 @@ def _climb(search: JointSearch, point: Vector, frame: Matrix) -> float:
 
 @internal
 def _refit(profile: Profile, count: float) -> None:
-    """Find the peak of so many observations. Once they have doubled, also start from afar."""
+    """Find the peak for ``count`` observations. If they have doubled, also try random starts."""
     search = profile.search
     joint, doubled = search.joint, count >= 2.0 * profile.searched
     catch_up(joint, profile.peak, profile.frame, True)
@@ -107,8 +108,8 @@ def _refit(profile: Profile, count: float) -> None:
 
 
 @internal
-def _lift(profile: Profile, rise: float, expected: float, limit: float) -> int:
-    """Raise the search's combination of means from the peak. Returns 1 if the rise was reached."""
+def _solve_rise(profile: Profile, rise: float, expected: float, limit: float) -> int:
+    """Find the likeliest point where the combination has risen by ``rise``. Returns 1 if found."""
     search, joint = profile.search, profile.search.joint
     catch_up(joint, profile.peak, profile.frame, True)
     search.target, search.base = 0.0, 0.0
@@ -132,11 +133,11 @@ def _depth(search: JointSearch) -> float:
 
 
 @inline
-def _lift_arm(profile: Profile, arm: int, rise: float, level: float, limit: float) -> int:
+def _solve_arm_rise(profile: Profile, arm: int, rise: float, level: float, limit: float) -> int:
     search = profile.search
     fill(search.combination, 0.0)
     search.combination[arm] = 1.0
-    reached = profile.lift(rise, level, limit)
+    reached = profile.solve_rise(rise, level, limit)
     profile.rises[arm] = mean_here(search.joint, arm) - profile.estimates[arm]
     profile.depths[arm], profile.current[arm] = _depth(search), 1.0
     return reached
@@ -158,7 +159,7 @@ def upper(profile: Profile, arm: int, level: float) -> float:
         wanted = rise * min(depth / known, 30.0) if 0.0 < rise < np.inf > known else unit
         if not low < wanted < high:
             wanted = 0.5 * (low + high) if high < np.inf else 2.0 * low
-        reached = _lift_arm(profile, arm, wanted, level, 2.0 * level)
+        reached = _solve_arm_rise(profile, arm, wanted, level, 2.0 * level)
         endless = not profile.rises[arm] < LARGEST * unit
         if (endless or not reached) and profile.depths[arm] < depth or high - low < 0.02 * low:
             profile.rises[arm], profile.depths[arm] = (
@@ -170,19 +171,19 @@ def upper(profile: Profile, arm: int, level: float) -> float:
 
 @internal
 def divergence(profile: Profile, arm: int, mean: float) -> float:
-    """The log-likelihood given up for an arm to reach a mean."""
+    """The drop in log-likelihood needed for an arm to reach a mean."""
     rise = mean - profile.estimates[arm]
     if not rise > 0.0:
         return 0.0
     known = profile.current[arm] and abs(profile.rises[arm] - rise) <= _NEAR * rise
-    if not known and not _lift_arm(profile, arm, rise, 10.0, np.inf):
+    if not known and not _solve_arm_rise(profile, arm, rise, 10.0, np.inf):
         profile.rises[arm], profile.depths[arm] = rise, np.inf
     return 0.5 * (profile.depths[arm] * rise / profile.rises[arm]) ** 2
 
 
 @inline
 def rise_to(profile: Profile, margin: float) -> float:
-    """How far the search's combination must rise to reach a margin; at least a trace."""
+    """How far the search's combination must rise to reach a margin; always slightly positive."""
     search, rise = profile.search, margin
     for arm in range(len(profile.estimates)):
         rise -= search.combination[arm] * profile.estimates[arm]
@@ -193,7 +194,7 @@ def rise_to(profile: Profile, margin: float) -> float:
 
 @inline
 def loss_at_rival(search: JointSearch) -> float:
-    """The log-likelihood that a solved point gives up, corrected for how it misses its rise."""
+    """The drop in log-likelihood at a solved point, extrapolated to the exact target rise."""
     return -search.log_likelihood / (1.0 - search.violations[0]) ** 2
 
 
@@ -202,7 +203,7 @@ def rival(profile: Profile, combination: Vector, margin: float, limit: float, ou
     """See ``Learner.rival``."""
     search, joint = profile.search, profile.search.joint
     copy(combination, search.combination)
-    reached = profile.lift(rise_to(profile, margin), limit, limit)
+    reached = profile.solve_rise(rise_to(profile, margin), limit, limit)
     lost = loss_at_rival(search)
     if not (reached and lost < limit):
         return np.inf
@@ -225,7 +226,7 @@ def new_profile(joint: JointLikelihood, pair: Laws) -> Profile:
         pair=pair,
         tolerance=_NEAR / 2,
         refit=_refit,
-        lift=_lift,
+        solve_rise=_solve_rise,
         **vectors(size, "peak", "point"),
         **vectors(len(joint.arms), "estimates", "rises", "depths", "current"),
     )

@@ -1,7 +1,7 @@
 """Maximise a joint model's weighted likelihood, or its posterior, under constraints.
 
-The constraints are met by an augmented Lagrangian (Hestenes 1969; Powell 1969), and each of its
-steps is the general learner's climb. There are three kinds:
+The constraints are enforced by an augmented Lagrangian (Hestenes 1969; Powell 1969), whose inner
+maximisation is the general learner's. There are three kinds of constraint:
 
 - the *rise*: a weighted sum of the means must reach a target;
 - the model's margins, which must not be negative; and
@@ -36,7 +36,7 @@ _STIFF_MARGIN = 100.0  # So that a margin holds closely even where the rise is m
 class JointSearch(Search):
     """A search whose ``log_likelihood`` is the weighted sum over arms, less their ``origins``."""
 
-    plain: Search  # Itself, as the general learner's code takes it.
+    plain: Search  # This same object, typed as the general learner's code expects.
     joint: JointLikelihood
     free: Ints  # The coordinates that it moves. If it is empty, all of them.
     whole: Vector  # All coordinates, where only some are free.
@@ -51,10 +51,8 @@ class JointSearch(Search):
     pins: Matrix
     violations: Vector  # Of the rise, the margins and the pins, in turn.
     multipliers: Vector
-    stiffness: float
-    anchor: (
-        Vector  # A weak pull towards it gives some shape to directions that the data leaves flat.
-    )
+    stiffness: float  # The augmented Lagrangian's penalty weight.
+    anchor: Vector  # A weak pull towards this point gives curvature to flat directions.
     slopes: Matrix  # Of the violations, along each direction of the frame.
 
 
@@ -125,7 +123,8 @@ def solve(
 ) -> bool:
     """Move a point to the constrained peak. Returns whether the constraints could be met.
 
-    It gives up once over ``limit`` of the log-likelihood is lost. The model is left at the point.
+    The search gives up once the log-likelihood has dropped by more than ``limit``. The model is
+    left evaluated at the point.
     """
     before, lost_before, stalls = np.inf, np.inf, 0
     for _ in range(40):
@@ -150,10 +149,10 @@ def solve(
 
 @kernel
 def project(search: JointSearch, point: Vector, frame: Matrix, tolerance: float) -> bool:
-    """Meet the constraints more closely, from near them. Returns whether that succeeded.
+    """Project a nearly feasible point onto the constraints. Returns whether that succeeded.
 
-    These are steepest descents of the squared violations. In the frame of a stiff search they
-    converge at once, and cost the likelihood only to second order.
+    The method is steepest descent on the squared violations. In the frame of a heavily penalised
+    search it converges at once, and changes the likelihood only to second order.
     """
     violations, slopes = search.violations, search.slopes
     for axis in range(len(frame)):
@@ -167,14 +166,14 @@ def project(search: JointSearch, point: Vector, frame: Matrix, tolerance: float)
             return False
         if extent(violations) <= tolerance:
             return True
-        descent = bend = 0.0
+        descent = curvature = 0.0
         for axis in range(len(frame)):
             search.gradient[axis] = dot(slopes[axis], violations)
             descent += search.gradient[axis] ** 2
         for i in range(len(violations)):
-            bend += dot(slopes[:, i], search.gradient) ** 2
+            curvature += dot(slopes[:, i], search.gradient) ** 2
         for axis in range(len(frame)):
-            step(point, -search.gradient[axis] * descent / bend, frame[axis], point)
+            step(point, -search.gradient[axis] * descent / curvature, frame[axis], point)
     return False
 
 
@@ -187,7 +186,7 @@ def aim(search: JointSearch, target: float, stiffness: float) -> None:
 
 @kernel
 def is_stationary(search: JointSearch, point: Vector, others: Ints) -> bool:
-    """Whether, at the end of a search, none of some other coordinates could gain by moving."""
+    """Whether, after a search, moving any one of the coordinates ``others`` gains nothing."""
     value = evaluate(search, point)
     for axis in others:
         kept = search.whole[axis]
@@ -202,7 +201,7 @@ def is_stationary(search: JointSearch, point: Vector, others: Ints) -> bool:
 
 @internal
 def enter_support(search: JointSearch, stream: random.Stream, point: Vector) -> float:
-    """Move a point, if need be, to one that can give the observations. Returns the value there."""
+    """If the data is impossible at a point, move to one where it is not. Returns the value."""
     joint, value = search.joint, evaluate(search, point)
     for attempt in range(20_000):
         if value > -np.inf:
@@ -229,7 +228,8 @@ def new_search(
     size, irregular = len(start), joint.arms[0].likelihood.irregular
     constraints = 1 + len(joint.values) - joint.margins + len(pins)
     search = JointSearch(
-        # The climb reads only these. It leaves it to us to enter the support of a "dependent" arm.
+        # The general search reads only these fields. Marking the arm as dependent stops it from
+        # looking for the support, which ``enter_support`` does here.
         data=Data(likelihood=Likelihood(start=start, irregular=irregular, dependent=1)),
         goal=goal,
         joint=joint,
