@@ -1,4 +1,4 @@
-"""Which outcomes an agent can take in."""
+"""Check that outcomes are possible under an arm's family before an agent accepts them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -60,7 +60,11 @@ def require_possible(setting: Setting, believed: Sequence[Family], columns: list
 
 
 def may_leave_family(belief: Belief, family: Family, *values: float) -> bool:
-    """Where the support moves, rewards that are possible apart may be impossible together."""
+    """Whether new values may make the arm's rewards jointly impossible.
+
+    Where the support depends on the parameters, rewards that are each possible may be impossible
+    together.
+    """
     if not (isinstance(belief, General) and belief.data.likelihood.irregular):
         return False
     inside = all(belief.data.smallest <= value <= belief.data.largest for value in values)

@@ -6,9 +6,11 @@ from bandit_pp.compiled.structs import Ints, Vector
 from bandit_pp.learners.learner import refresh_each
 from bandit_pp.policies.state import State, ask, commit, decide, tell
 
-# An arm was asked for; its outcome came; it was pulled unasked; it was pulled outside the budget.
+# The kinds of event: the agent asked for an arm (ASKED); the outcome of such a pull arrived (TOLD);
+# an arm was pulled without being asked for (UNASKED); an arm was pulled outside the budget
+# (OUTSIDE).
 ASKED, TOLD, UNASKED, OUTSIDE = range(4)
-PENDING = 4  # It was asked for under an earlier setting. This is never stored.
+PENDING = 4  # A pull asked for under an earlier setting, with no outcome yet. Never stored.
 
 
 @kernel

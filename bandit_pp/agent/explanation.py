@@ -43,7 +43,7 @@ class Explanation(Printable):
 
 
 def explain(state: State, policy: Policy, setting: Setting, arm: int) -> Explanation:
-    """Make a choice again, from the state just before it, and lay out its grounds."""
+    """Repeat a choice from the state just before it, and report the reasons."""
     state.scores[:] = np.nan
     with naming_failures(state.arms, setting.names):
         events.consider(state)

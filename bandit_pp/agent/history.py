@@ -42,7 +42,7 @@ class History:
         return [np.array(column[start:] if start else column) for column in self._columns]
 
     def cut(self, length: int) -> None:
-        """Forget all but the first events."""
+        """Forget all but the first ``length`` events."""
         for column in self._columns:
             del column[length:]
 

@@ -26,7 +26,7 @@ from bandit_pp.learners.learner import naming_failures
 from bandit_pp.policies import Policy, recommended
 from bandit_pp.policies.state import State, begin
 from bandit_pp.problem import Setting
-from bandit_pp.stopping.decision import Decision, checked, decide, teach
+from bandit_pp.stopping.decision import Decision, checked, decide, observe_checked
 from bandit_pp.stopping.rule import new_rule
 
 MOST_AT_ONCE = 10**7
@@ -287,11 +287,11 @@ class Agent:
         """
         error, tolerance = checked(error, tolerance)
         with self._lock:
-            rule, self._rule = self._rule, None  # One that an error interrupts is not kept.
+            rule, self._rule = self._rule, None  # If an error interrupts the rule, it is not kept.
             kinds, arms, values, counts = self._history.arrays(self._judged if rule else 0)
             rule, arms = rule or new_rule(self.setting), self._stage.places(self.setting)[arms]
             told = (kinds != events.ASKED) & (arms >= 0)
-            teach(rule, self.setting, arms[told], values[told], counts[told])
+            observe_checked(rule, self.setting, arms[told], values[told], counts[told])
             found = decide(rule, self.setting, error, tolerance)
             self._rule, self._judged = rule, len(self._history)
         return found
@@ -353,7 +353,7 @@ class Agent:
 
     @property
     def balance(self) -> dict[str, float]:
-        """What is left of each resource, and the pulls by which each share limit is not reached."""
+        """What is left of each resource, and how many pulls each share limit has to spare."""
         return {k: float(v) for k, v in self._played.exact_balances(self._state.ledger).items()}
 
     @property

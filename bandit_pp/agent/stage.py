@@ -1,7 +1,8 @@
 """What an agent carries from one setting into the next.
 
-Events name arms by their place in a *roster* of every arm that the agent has had. A stage starts
-at an update. Its state is built from the outcomes before it, and from the balances below.
+Events identify arms by their index in the *roster*, the list of every arm that the agent has had. A
+*stage* starts at each update. Its state is rebuilt from the earlier outcomes, and from the balances
+that the stage records.
 """
 
 from dataclasses import dataclass, field
@@ -23,10 +24,10 @@ class Stage:
     """The agent's life since its last update, or since it was made."""
 
     roster: list[Name]
-    start: int = 0  # The events before it.
+    start: int = 0  # The number of events before this stage.
     balances: dict[str, float] = field(default_factory=dict)
-    rounds_left: int | None = None  # Of a total.
-    reserves: dict[str, float] = field(default_factory=dict)  # The highest ever given.
+    rounds_left: int | None = None  # The rounds left of a total budget.
+    reserves: dict[str, float] = field(default_factory=dict)  # The highest given so far.
 
     def places(self, setting: Setting) -> NDArray[np.int64]:
         """Where each arm of the roster stands in the setting; -1 if it is retired."""
@@ -42,7 +43,7 @@ class Stage:
         return Setting(arms, budget, minimize=setting.minimize)
 
     def carry_limits(self, setting: Setting, ledger: Ledger) -> None:
-        """Open each share limit with its old balance, if the rule can go on from there."""
+        """Carry each share limit's balance into the ledger, if the rule can continue from it."""
         for place in range(setting.paid, len(setting.resources)):
             if (name := setting.resources[place]) in self.balances:
                 held = int(np.floor(self.balances[name] * setting.units.per_one[place] + 1e-6))
@@ -50,7 +51,7 @@ class Stage:
                     ledger.reserve[:, place] = held, 0
 
     def events_for(self, setting: Setting, *columns: NDArray[Any]) -> list[NDArray[Any]]:
-        """Recorded events as the setting's state takes them. Earlier ones are not charged again."""
+        """The recorded events, to replay under a setting. Earlier stages are not charged again."""
         kinds, arms, values, counts = columns
         if self.start:
             earlier, size = slice(self.start), len(self.roster)

@@ -1,15 +1,15 @@
-"""Ask whether a family fits a log well enough for its intervals to hold.
+"""A posterior predictive check: does a family fit a log well enough for its intervals to hold?
 
-Each arm's mean, spread, share of zeros and skewness are set beside those of samples from its
-posterior predictive law. For positive amounts, so is the skewness of their logarithms, which tells
-heavy tails from light ones in few pulls. A misfit counts only if it is both
+Each arm's mean, spread, share of zeros and skewness are compared with those of replicate samples
+from its posterior predictive law. For positive amounts the skewness of their logarithms is compared
+too, since it tells heavy tails from light ones in few pulls. A misfit counts only if it is both
 
-- certain: a statistic lies beyond those of all such samples, of which there are up to 2,000 for
+- certain: a statistic lies outside the range of all replicates, of which there are up to 2,000 for
   each arm of the log; and
-- material: the statistics that are off would move an end of the mean's 95% interval outwards by
-  30% of its half-width, or would halve it.
+- material: the statistics that differ would move an end of the mean's 95% interval outwards by 30%
+  of its half-width, or would halve the interval.
 
-So a large sample may differ from the family in any way that leaves its interval as it is.
+So a large sample may differ from the family in any way that leaves its interval unchanged.
 """
 
 import math
@@ -37,12 +37,12 @@ from bandit_pp.inference.replicates import (
 )
 
 _MATERIAL = 0.3  # A 95% interval that is too short by this share covers 87% of the time.
-_CERTAIN = 2000  # Samples for each arm, so that chance refuses under 1 log in 250.
-_MOST_DRAWS = 3e7  # Of rewards, to settle one arm. The samples are never fewer than 300.
-_LONGEST = 100_000  # Of one sample. A longer log is held to the wider range of these.
-_SKEW_EFFECT = 0.8  # Cornish and Fisher's 0.95, less a little for the noise in a sample's skewness.
+_CERTAIN = 2000  # Replicates per arm of the log, so that under 1 log in 250 is refused by chance.
+_MOST_DRAWS = 3e7  # The most rewards drawn to confirm one arm's misfit: 300 replicates or more.
+_LONGEST = 100_000  # The longest replicate. A longer log is compared with these more variable ones.
+_SKEW_EFFECT = 0.8  # The Cornish-Fisher coefficient 0.95, lowered for noise in the sample skewness.
 _ENOUGH = 30  # Pulls. With fewer, or with equal rewards, a wide interval is only prudent.
-_FEW_ZEROS = 0.05  # A smaller difference in their share may come from rounding.
+_FEW_ZEROS = 0.05  # A smaller difference in the share of zeros may come from rounding.
 _LONGEST_BATCH = 30  # For an independent family, so that a slow drift does not count as dependence.
 
 
@@ -60,7 +60,7 @@ class Comparison:
         return np.nanmedian(self.predicted, axis=0)
 
     def outside(self, tail: float) -> NDArray[np.bool_]:
-        """Which statistics lie beyond all but this share of the samples, on either side."""
+        """Which statistics lie in the lower or upper ``tail`` of the replicates' distribution."""
         low, high = np.nanquantile(self.predicted, [tail, 1 - tail], axis=0, method="nearest")
         margin = 1e-9 * abs(self.observed) + _FEW_ZEROS * (np.arange(len(low)) == ZEROS)
         return (self.observed + margin < low) | (self.observed - margin > high)
@@ -107,8 +107,8 @@ class Comparison:
         return f"In arm {self.arm.sample.name!r}, {'; '.join(parts)}"
 
 
-def _compare(arm: FittedArm, arms: int, timed: bool, settle: bool, rng: Generator) -> Comparison:
-    """Compare with a few samples. If a misfit shows, ``settle`` it with many more."""
+def _compare(arm: FittedArm, arms: int, timed: bool, confirm: bool, rng: Generator) -> Comparison:
+    """Compare an arm with a few replicates. With ``confirm``, confirm a misfit with many more."""
     size, count = int(arm.sample.size), int(np.clip(4000 // arms, 40, 200))
     places = np.linspace(0, len(arm.means) - 1, count).astype(int)
     replicator = Replicator(arm.family, arm.predictors(places.tolist()), rng)
@@ -125,20 +125,20 @@ def _compare(arm: FittedArm, arms: int, timed: bool, settle: bool, rng: Generato
 
     def comparison(replicates: int, length: int) -> Comparison:
         predicted = replicator.statistics(replicates, length, batch, len(observed))
-        if length < size and arm.family.reward == "observation":  # As if of the log's own length.
+        if length < size and arm.family.reward == "observation":  # Rescale to the log's length.
             means = np.resize(arm.means[places], replicates)
             predicted[:, MEAN] = means + (predicted[:, MEAN] - means) * math.sqrt(length / size)
         return Comparison(arm, observed, predicted, batch > 1)
 
     found = comparison(count, length)
-    if not (settle and found.is_misfit):
+    if not (confirm and found.is_misfit):
         return found
     length = min(size, _LONGEST)
     return comparison(int(min(_CERTAIN * arms, _MOST_DRAWS / length)), length)
 
 
 def _shared_excess(comparisons: list[Comparison]) -> str | None:
-    """Describe a spread that is too large over all arms, though in none beyond doubt."""
+    """Describe a spread that is too large over all arms together, though in no single one."""
     scores, observed, predicted = [], 0.0, 0.0
     for each in comparisons:
         own, spreads = each.observed[SPREAD], each.predicted[:, SPREAD]
@@ -158,9 +158,9 @@ class Adequacy:
     """How the families compare with a log."""
 
     comparisons: dict[str, Comparison]  # For the arms whose family could fail to fit.
-    misfit: str | None  # The first that was found, in words.
-    culprits: list[str]  # The arms that it concerns.
-    unchecked: list[str]  # Those whose model cannot be sampled.
+    misfit: str | None  # A description of the first misfit found.
+    culprits: list[str]  # The arms that the misfit concerns.
+    unchecked: list[str]  # The arms whose model cannot be sampled.
 
     def to_dataset(self) -> xr.Dataset:
         """By arm and statistic: the observed value, and the median and 95% range of the samples."""
@@ -181,7 +181,7 @@ def check_adequacy(arms: Mapping[str, FittedArm], timed: bool, rng: Generator) -
     for name, arm in arms.items():
         if arm.family.fits_any_law and not timed:
             continue
-        try:  # After one certain misfit, the others need not be made certain.
+        try:  # Once one misfit is confirmed, the others need no confirmation.
             comparisons[name] = _compare(arm, len(arms), timed, not culprits, rng)
         except ModelError:
             unchecked.append(name)

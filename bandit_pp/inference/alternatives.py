@@ -1,4 +1,4 @@
-"""Find a family that fits a log, for the message that refuses another."""
+"""Find a family that fits a log, to suggest when the user's family is refused."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -40,7 +40,7 @@ def _dependent(values: Floats) -> list[Family]:
 
 
 def remedy(samples: Mapping[str, Sample], refused: Family, timed: bool, rng: Generator) -> str:
-    """Say which family fits. Of very many arms the first are tried, so put the hardest first."""
+    """Advice on which family fits. Only the first arms are tried, so put the worst fits first."""
     values = np.unique(np.concatenate([each.values for each in samples.values()]))
     tried = dict(list(samples.items())[:_MOST_ARMS])
     low = min(values[0], 0)

@@ -12,7 +12,7 @@ from bandit_pp.problem import Budget, Setting
 
 
 def _in_order(names: list[str], budget: Any) -> list[str]:
-    """The order of the arms. A list of costs depends on it, and only their numbers can fix it."""
+    """The order of the arms. If costs are a list, the arms must be numbered, to fix that order."""
     if not (isinstance(budget, Budget) and budget.by_position):
         return names
     for first in (0, 1):

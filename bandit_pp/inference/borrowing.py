@@ -1,9 +1,10 @@
-r"""Give arms with little data a prior from the whole log, in place of a flat one.
+r"""An empirical-Bayes prior: arms with little data borrow strength from the whole log.
 
-A flat prior puts 0 clicks in 24 above 11 in 515. Here each arm gets :math:`\kappa` more pulls,
-which follow the pooled log. :math:`\kappa` is the variance within arms over that between
-their true means (Bühlmann and Straub 1970), so arms that plainly differ borrow little. An arm
-that stands out from the pool beyond chance borrows less still, as under a heavy-tailed prior.
+A flat prior ranks 0 clicks in 24 above 11 in 515. Here each arm gets :math:`\kappa` pseudo-pulls,
+distributed as the pooled log. :math:`\kappa` is the variance within arms divided by the variance
+between their true means (Bühlmann and Straub 1970), so arms that plainly differ borrow little. An
+arm that differs from the pool by more than chance borrows still less, as under a heavy-tailed
+prior.
 """
 
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ _MOST_VALUES = 200
 
 
 def can_borrow(setting: Setting) -> bool:
-    """Whether there are several arms, of one independent family whose prior nobody chose."""
+    """Whether there are several arms, all of one independent family with its default prior."""
     family = setting.families[0]
     return len(setting.names) > 1 and set(setting.families) == {family} and family.has_default_prior
 
@@ -32,7 +33,7 @@ def _means(samples: Sequence[Sample]) -> Floats:
 
 
 class _Pool:
-    """Arms that lend to each other. ``pulls`` is what each borrows, and ``mean`` the pool's."""
+    """A group of arms that share a prior. ``pulls`` is each arm's number of pseudo-pulls."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         self.samples, means, arms = samples, _means(samples), len(samples)
@@ -48,10 +49,10 @@ class _Pool:
         self.pulls, self.weights, self.mean = np.zeros(arms), np.ones(arms), float(means[0])
         if excess:
             spread = excess / (total - sizes @ sizes / total)
-            trust = spread / (spread + variance / sizes)
+            credibility = spread / (spread + variance / sizes)
             self.weights, self.mean = (
-                trust / trust.sum() / sizes,
-                float(trust @ means / trust.sum()),
+                credibility / credibility.sum() / sizes,
+                float(credibility @ means / credibility.sum()),
             )
             distances = (means - self.mean) ** 2
             own = np.maximum(
@@ -82,10 +83,10 @@ class _Pool:
 
 
 class Borrowing:
-    """What the arms of a log say about each other.
+    """The pseudo-pulls that each arm of a log borrows from the others.
 
-    Under a budget, dear arms are expected to pay more, and must not lend that to cheap ones. So the
-    arms that look better than the worst one of the best mix form a pool of their own.
+    Under a budget, expensive arms are expected to pay more, and must not raise the prior of cheap
+    ones. So the arms that look better than the worst arm of the best mix form a separate pool.
     """
 
     def __init__(self, setting: Setting, samples: Sequence[Sample]) -> None:
@@ -98,7 +99,7 @@ class Borrowing:
             self.pulls[arms], self._lent[arms] = pool.pulls, pool.pulls * pool.mean
 
     def changes(self, estimates: Sequence[float]) -> bool:
-        """Whether the mix at these estimates has a less tried arm that borrowing leaves out."""
+        """Whether borrowing drops a less tried arm from the best mix at these estimates."""
         sizes, before = self._sizes, best_mix(self._setting, estimates)[1] > 0
         after = (
             best_mix(self._setting, (sizes * self._means + self._lent) / (sizes + self.pulls))[1]

@@ -1,11 +1,11 @@
 """Compare the arms of a timed log within periods.
 
-Rewards are taken as an arm's effect plus a period's, and both are fitted by weighted least squares.
-Two things can then make a fit that pools the periods mislead:
+A reward is modelled as an arm effect plus a period effect, fitted by weighted least squares. Two
+things can make a fit that pools the periods misleading:
 
 - *drift*: rewards change over time and so do the arms' shares, which biases the overall means;
-- *unsteadiness*: the arms' differences change between periods by more than chance allows, so the
-  log holds less evidence than its number of pulls suggests.
+- *unsteadiness*: an arm-by-period interaction. The arms' differences change between periods by more
+  than chance allows, so the log holds less evidence than its number of pulls suggests.
 """
 
 import numpy as np
@@ -18,20 +18,21 @@ from bandit_pp.compiled.structs import Floats
 
 _PULLS_A_PERIOD, _FEWEST_PERIODS = 40, 8
 _MOST_ARMS = 600
-_MATERIAL_BIAS, _MATERIAL_SHARE = 0.5, 0.2  # Of a difference's standard error, and of its size.
+# A bias matters above these fractions of a difference's standard error and of its size.
+_MATERIAL_BIAS, _MATERIAL_SHARE = 0.5, 0.2
 _MATERIAL_VARIANCE = 1.3**2
 _FALSE_ALARM, _FALSE_ALARM_IF_DECISIVE = 1e-3, 0.02
 
 
 def _periods(times: NDArray[np.generic], counts: Floats, pulls: float) -> NDArray[np.intp]:
-    """Number sorted times, and merge neighbours until a period has about so many pulls."""
+    """Assign sorted times to periods of about ``pulls`` pulls each. Equal times share a period."""
     fresh = np.append(True, times[1:] != times[:-1])
     blocks = (np.cumsum(counts) - counts)[fresh] // pulls
     return (np.cumsum(np.append(True, blocks[1:] != blocks[:-1])) - 1)[np.cumsum(fresh) - 1]
 
 
 def _main_arms(log: pd.DataFrame, sign: float) -> pd.DataFrame:
-    """Of very many arms, those that look best and those with most pulls."""
+    """If there are too many arms, keep those that look best and those with the most pulls."""
     if len(log["arm"].cat.categories) <= _MOST_ARMS:
         return log
     counts = log["count"] if "count" in log else pd.Series(1, log.index)
@@ -47,7 +48,7 @@ def _main_arms(log: pd.DataFrame, sign: float) -> pd.DataFrame:
 
 
 def _long_run_factors(arms: NDArray[np.intp], residuals: Floats) -> Floats:
-    """By how much dependence widens the variance of each arm's mean, were it an autoregression."""
+    """The factor by which dependence inflates the variance of each arm's mean, under an AR(1)."""
     order = np.argsort(arms, kind="stable")
     arms, residuals = arms[order], residuals[order]
     products = np.append(0, residuals[1:] * residuals[:-1] * (arms[1:] == arms[:-1]))
@@ -134,7 +135,7 @@ class Periods:
 
     @property
     def isolation(self) -> str | None:
-        """Say if the leader was never pulled beside another arm."""
+        """A warning if the leader shares no period with any other arm; otherwise None."""
         if self._rivals or len(self.names) < 2:
             return None
         return (
@@ -146,10 +147,10 @@ class Periods:
     def drift(self) -> str | None:
         """Describe a drift that distorts the comparison of the leader with another arm."""
         for rival in self._rivals:
-            overall, noise, within, doubt = self._compare(rival)
+            overall, noise, within, variance = self._compare(rival)
             bias, decisive = abs(overall - within), overall * within < 0 and overall**2 > 4 * noise
             level = (_FALSE_ALARM_IF_DECISIVE if decisive else _FALSE_ALARM) / len(self.names)
-            error = np.sqrt(max(doubt - noise, 0) * (self.excess if self.is_unsteady else 1))
+            error = np.sqrt(max(variance - noise, 0) * (self.excess if self.is_unsteady else 1))
             if bias > max(
                 ndtri(1 - level / 2) * error,
                 _MATERIAL_BIAS * noise**0.5,
@@ -158,13 +159,13 @@ class Periods:
                 return (
                     "The rewards drift over time, and the arms were pulled at different times. The "
                     f"mean of {self.names[self._leader]!r} less that of {self.names[rival]!r} is "
-                    f"{overall:.3g} overall, but {within:.3g} ± {doubt**0.5:.2g} within periods"
+                    f"{overall:.3g} overall, but {within:.3g} ± {variance**0.5:.2g} within periods"
                 )
         return None
 
     @property
     def unsteadiness(self) -> str:
-        """Describe it, where ``is_unsteady``."""
+        """A description of the unsteadiness, for use when ``is_unsteady``."""
         return (
             f"The arms' differences vary between periods {self.excess**0.5:.1f} times as much as "
             "independent pulls allow, so intervals that pool the periods are that much too narrow"

@@ -1,4 +1,4 @@
-"""Fit each arm's family to a log, check that it fits, and push the draws through the bound."""
+"""Fit each arm's family to a log, check that it fits, and compute the bound at each draw."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -138,7 +138,7 @@ def fit(
 def _all_together(
     setting: Setting, samples: Mapping[str, Sample], size: int, rng: np.random.Generator
 ) -> dict[str, FittedArm]:
-    """Fit a joint model. It also speaks for the arms that the log lacks."""
+    """Fit a joint model, which also gives a posterior for arms that are missing from the log."""
     from bandit_pp.inference.joint import joint_posterior
 
     joint, names = setting.model.joint, list(map(str, setting.names))
@@ -158,7 +158,7 @@ def _all_together(
 def _each_alone(
     fitted: Callable[[str], FittedArm], setting: Setting, borrow: bool | None
 ) -> dict[str, FittedArm]:
-    """Fit each arm to its own pulls. One that has too few is left out, if it may borrow."""
+    """Fit each arm to its own pulls. An arm with too few is left out, if it may borrow."""
     arms = {}
     for name in map(str, setting.names):
         try:

@@ -19,11 +19,11 @@ from bandit_pp.learners.learner import naming_failures
 SHORTEST_CHAIN = 500
 _LARGEST_R_HAT, _SMALLEST_ESS = 1.02, 400
 
-Attempt = tuple[Floats, dict[str, float]]  # Coordinates by chain and draw, and what is known.
+Attempt = tuple[Floats, dict[str, float]]  # Coordinates by chain and draw, and diagnostics.
 
 
 def _attempts(family: Declared, sample: Sample, length: int, rng: Generator) -> Iterator[Attempt]:
-    """Chains from independent pools, then from larger ones, and then from PyMC's samplers."""
+    """Ever costlier samples: by importance sampling, with larger pools, and then by PyMC."""
     belief, stream = family.learner(("draw",)), random.Stream()
     random.start(stream, int(rng.integers(2**62)), 0, random.CHOICES, 0)
     values, counts = sample.weighted(family)
@@ -46,7 +46,7 @@ def _attempts(family: Declared, sample: Sample, length: int, rng: Generator) -> 
 def refuse_improper(
     family: Declared, rewards: Floats, source: str, chains: Floats, count: float
 ) -> None:
-    """Under a flat prior, a parameter that the data leaves open runs to the ends of the floats."""
+    """Refuse an improper posterior, seen as draws of a flat-prior parameter that run off."""
     values = family.coordinates.members(family.known, chains.reshape(-1, chains.shape[-1]))
     for name in filter(family.program.graph.is_improper, family.unknown):
         sizes = abs(values[name])
@@ -58,7 +58,7 @@ def refuse_improper(
 
 
 def sample_posterior(family: Declared, sample: Sample, size: int, rng: Generator) -> Posterior:
-    """Draws of the unknown parameters, chain after chain, unless they have not converged."""
+    """Posterior draws of the unknown parameters, chain by chain. Raises if none converge."""
     attempts = _attempts(family, sample, max(size // CHAINS, SHORTEST_CHAIN), rng)
     return first_converged(family, attempts, f"arm {sample.name!r}", size)
 
@@ -66,7 +66,7 @@ def sample_posterior(family: Declared, sample: Sample, size: int, rng: Generator
 def first_converged(
     family: Declared, attempts: Iterator[Attempt], source: str, size: int
 ) -> Posterior:
-    """So many draws from the first attempt that passes its diagnostics."""
+    """``size`` draws from the first attempt that passes its diagnostics."""
     for chains, known in attempts:
         axes = {"chain_axis": 0, "draw_axis": 1}
         effective = min(

@@ -15,7 +15,7 @@ from bandit_pp.inference.importance import SHORTEST_CHAIN, Attempt, first_conver
 from bandit_pp.learners.joint import chain as chains
 from bandit_pp.learners.joint.likelihood import observe_sample
 
-_BATCH = 25  # Draws between two chances to hear Ctrl-C.
+_BATCH = 25  # Draws between checks for Ctrl-C.
 
 
 def _attempts(
@@ -59,7 +59,7 @@ def joint_posterior(family: Any, samples: Sequence[Sample], size: int, rng: Gene
         return Posterior.of({})
     attempts = _attempts(family, samples, max(size // CHAINS, SHORTEST_CHAIN), rng)
     posterior = first_converged(family, attempts, "the log", size)
-    # Medians of each parameter need not make a likely member, nor one at all. So take the draw
+    # The parameters' medians need not form a likely member, or even a valid one. So take the draw
     # whose means are nearest to their medians.
     means = family.arm_means(family.known | posterior.draws, size)[0]
     low, middle, high = np.nanquantile(means, [0.25, 0.5, 0.75], axis=0, method="nearest")

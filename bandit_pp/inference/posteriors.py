@@ -27,7 +27,7 @@ class FittedArm:
 
     @functools.cached_property
     def centre(self) -> Arm:
-        """The member that stands for the posterior."""
+        """The point estimate that represents the posterior."""
         return self.family.at(**self.posterior.centre)
 
     @property
@@ -41,7 +41,7 @@ class FittedArm:
         return [member(batch, place) for place in places]
 
     def predictors(self, places: Sequence[int]) -> list[Parameters]:
-        """The members that predict new rewards. For ``Bounded`` those are the logged rewards."""
+        """The members to draw predictions from. For ``Bounded``, the law of the logged rewards."""
         return (
             [self.centre.values] * len(places)
             if self.posterior.batch and "chances" in self.posterior.batch
@@ -59,7 +59,7 @@ class FittedArm:
 
     @property
     def estimate(self) -> float:
-        """Of the mean: its posterior median, unless the family has a better one."""
+        """The estimate of the mean: its posterior median, unless the family has a better one."""
         own = self.posterior.estimate
         return float(np.nanmedian(self.means)) if own is None else own
 
@@ -72,7 +72,7 @@ def fit_arm(
     rng: Generator,
     seen: Sample | None = None,
 ) -> FittedArm:
-    """Fit an arm. ``seen`` is what the posterior rests on, if that is more than its own sample."""
+    """Fit an arm. If ``seen`` is given, such as a sample with borrowed pulls, fit that instead."""
     posterior = family.oriented(sign).exact_posterior(seen or sample, size, rng)
     if posterior is None:
         from bandit_pp.inference.importance import sample_posterior

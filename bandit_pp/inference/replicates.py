@@ -19,7 +19,7 @@ MEAN, SPREAD, ZEROS, SKEWNESS, LOG_SKEWNESS = range(5)
 
 @inline
 def _batch_spread(values: Vector, mean: float, batch: int) -> float:
-    """The standard deviation that independent values would need, for sums of batches to vary so."""
+    """The long-run standard deviation of a series, by the method of batch means."""
     squares, batches = 0.0, len(values) // batch
     for start in range(0, batches * batch, batch):
         total = 0.0
@@ -93,7 +93,7 @@ def _draw_each(laws: Laws, out: Matrix) -> None:
 
 
 def describe(sample: Sample, batch: int, count: int) -> Floats:
-    """A sample's first few ``STATISTICS``. A batch above 1 allows for dependence."""
+    """A sample's first ``count`` of the ``STATISTICS``. A batch above 1 allows for dependence."""
     out, counts = np.empty(count), np.empty(0) if sample.counts is None else sample.counts
     values, counts = (np.require(each, float, ["C", "W"]) for each in (sample.values, counts))
     _describe(values, counts, batch, out)
@@ -101,14 +101,14 @@ def describe(sample: Sample, batch: int, count: int) -> Floats:
 
 
 class Replicator:
-    """Samples from some members of a family, which take turns."""
+    """Draws replicate samples from several members of a family, in rotation."""
 
     def __init__(self, family: Family, members: Sequence[Parameters], rng: Generator) -> None:
         self._laws, self._members = family.samplers(members), len(members)
         random.start(self._laws.stream, int(rng.integers(2**62)), 0, random.REWARDS, 0)
 
     def statistics(self, replicates: int, length: int, batch: int, count: int) -> Floats:
-        """The statistics of so many samples of one length, by sample."""
+        """The statistics of ``replicates`` samples of one length, with a row for each."""
         out = np.empty((replicates, count))
         _describe_each(self._laws, self._members, np.empty(length), batch, out)
         return out

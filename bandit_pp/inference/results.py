@@ -19,7 +19,7 @@ from bandit_pp.families.samples import columns_of
 from bandit_pp.inference.posteriors import FittedArm
 from bandit_pp.inference.tree import pointwise_groups
 from bandit_pp.problem import Bandit
-from bandit_pp.stopping.decision import Decision, checked, decide, teach
+from bandit_pp.stopping.decision import Decision, checked, decide, observe_checked
 from bandit_pp.stopping.rule import new_rule
 from bandit_pp.theory.allocation import best_mix, solve_programs
 
@@ -75,7 +75,7 @@ class Fit(Printable):
         return self.in_best_mix.copy(data=shares).rename("shares")
 
     def _worst_means(self, means: Floats) -> Floats:
-        """Bounds on the bad side of each mean, which hold for all arms at once."""
+        """Simultaneous bounds on the worse side of each arm's mean."""
         setting = self.bandit.setting
         gains = setting.sign * means
         tail = 1 - ((1 + self.prob) / 2) ** (1 / len(setting.usable))
@@ -122,9 +122,9 @@ class Fit(Printable):
     def decide(self, error: float = 0.05, tolerance: float = 0) -> Decision:
         """Say whether the log settles the best mix, and otherwise about how many more pulls would.
 
-        This is the rule of :meth:`Agent.decide`, so it holds however often the log is looked at as
-        it grows. It reads the rewards themselves, and not the posterior. So until it is settled,
-        its best mix may differ from ``recommended_shares``.
+        This is the rule of :meth:`Agent.decide`, so it stays valid however often a growing log is
+        checked. The rule reads the rewards themselves, not the posterior. So until the decision is
+        settled, its best mix may differ from ``recommended_shares``.
 
         >>> import pandas as pd
         >>> log = pd.DataFrame({"arm": ["a", "b"], "successes": [30, 60], "count": [100, 100]})
@@ -133,7 +133,9 @@ class Fit(Printable):
         """
         (error, tolerance), setting = checked(error, tolerance), self.bandit.setting
         rule, positions = new_rule(setting), {name: i for i, name in enumerate(self.arms)}
-        teach(rule, setting, *columns_of((arm.sample for arm in self.arms.values()), positions))
+        observe_checked(
+            rule, setting, *columns_of((arm.sample for arm in self.arms.values()), positions)
+        )
         return decide(rule, setting, error, tolerance)
 
     def gain_over_equal_split(self, shares: Any = None) -> tuple[float, float, float]:
@@ -156,11 +158,12 @@ class Fit(Printable):
     def to_arviz(self, draws: int = 1000, *, pointwise: bool = True) -> Any:
         """Return the fit as the installed ArviZ takes it: ``InferenceData``, or a ``DataTree``.
 
-        It has ``posterior``, which gains each arm's ``mean``, and ``bound``. ``pointwise`` adds
-        ``observed_data``, ``posterior_predictive`` and ``log_likelihood``, by ``pull``: arm by arm,
-        as the coordinate ``pulled`` says. Those take
-        16 bytes for each draw and pull, so at most ``draws`` draws are kept. ``Bounded`` has no
-        likelihood. A dependent arm's is that of each reward given those before it.
+        The result has the groups ``posterior``, which gains each arm's ``mean``, and ``bound``.
+        ``pointwise`` adds ``observed_data``, ``posterior_predictive`` and ``log_likelihood``,
+        indexed by ``pull``. Pulls are ordered by arm, and the coordinate ``pulled`` names the arm.
+        These groups take 16 bytes for each draw and pull, so at most ``draws`` draws are kept.
+        ``Bounded`` has no likelihood. For a dependent arm, each reward's likelihood is conditional
+        on those before it.
 
         >>> import pandas as pd
         >>> log = pd.DataFrame({"arm": ["a", "b"], "successes": [3, 6], "count": [10, 10]})

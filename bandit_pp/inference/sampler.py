@@ -20,7 +20,10 @@ from bandit_pp.families.samples import Sample
 
 
 def joint_log_posterior(family: Any, samples: Sequence[Sample], point: Any) -> Any:
-    """A joint model's, as a graph of the coordinates. Short samples are padded with no weight."""
+    """A joint model's log posterior, as a graph of the coordinates.
+
+    Short samples are padded with observations of weight 0.
+    """
     graph, step = family.program.graph, family.program.graph.observation()
     weighted = [sample.weighted(view) for view, sample in zip(family.by_arm, samples, strict=True)]
     longest = max(weighted, key=lambda pair: len(pair[0]))[0]
@@ -40,7 +43,7 @@ def joint_log_posterior(family: Any, samples: Sequence[Sample], point: Any) -> A
 
 
 def log_posterior(family: Declared, sample: Sample, point: Any) -> Any:
-    """One arm's, as a graph of the coordinates."""
+    """One arm's log posterior, as a graph of the coordinates."""
     graph, (values, counts) = family.program.graph, sample.weighted(family)
 
     def log_density(step: Any, observed: Floats, previous: Floats | None = None) -> Any:
@@ -71,10 +74,10 @@ def _has_gradient(model: Any) -> bool:
 def run_chains(
     target: Callable[[Any], Any], rough: Floats, smooth: bool, rng: Generator
 ) -> Iterator[tuple[Floats, dict[str, float]]]:
-    """Chains of coordinates, and then longer ones. Rough chains give their scale and their starts.
+    """Yield PyMC chains of coordinates, then longer ones. ``rough`` sets their scale and starts.
 
-    NUTS cannot see a cliff, so a density that is not ``smooth``, or has no gradient, gets
-    a slice sampler.
+    NUTS cannot handle a discontinuity, so a density that is not ``smooth``, or has no gradient,
+    gets a slice sampler.
     """
     count, length, size = rough.shape
     low, centre, high = np.quantile(rough, [0.16, 0.5, 0.84], axis=(0, 1))

@@ -1,4 +1,4 @@
-"""Refuse a fit that would mislead, and note what a reader should know about one that stands."""
+"""Refuse a fit that would mislead, and note what a reader should know about an accepted fit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ def _has_true_order(log: pd.DataFrame) -> bool:
 
 
 def _without_prior(arm: FittedArm) -> FittedArm:
-    """The arm at the member that fits it best, where the user chose the prior."""
+    """The arm at its maximum-likelihood estimate, if the user chose the prior."""
     if arm.family.has_default_prior or arm.family.members or not arm.family.unknown:
         return arm
     model = arm.family.from_model()
@@ -39,7 +39,7 @@ def _without_prior(arm: FittedArm) -> FittedArm:
 
 @dataclass
 class Scrutiny:
-    """The checks of one log. ``notes`` gathers what they find and do not refuse."""
+    """The checks of one log. ``notes`` collects the findings that do not refuse the fit."""
 
     log: pd.DataFrame
     setting: Setting
@@ -78,8 +78,9 @@ class Scrutiny:
     def check_families(self, arms: Mapping[str, FittedArm]) -> Adequacy:
         """Compare each arm with its fitted family, and then the periods with each other.
 
-        What all arms share over time, such as a trend, cancels in their comparison. So order is
-        looked at only where the arms' differences are unsteady, or cannot be seen.
+        A change over time that all arms share, such as a trend, cancels when they are compared. So
+        serial dependence is checked only if the arms' differences vary between periods, or if the
+        arms share too few periods to tell.
         """
         periods = None if self.allow_drift else self._periods
         timed = bool(

@@ -104,7 +104,7 @@ class Bandit(Printable):
 
 
 def setting_in(problem: Any) -> Setting:
-    """A setting, or that of a problem."""
+    """The setting of a ``Bandit``, or the ``Setting`` itself."""
     if not isinstance(problem, Bandit | Setting):
         raise InputError(f"The problem is {problem!r}. Give a Bandit or a Setting.")
     return problem.setting if isinstance(problem, Bandit) else problem

@@ -1,8 +1,9 @@
 """Compare the mix that looks best, the *leader*, with each other vertex of the program.
 
-The other would win, beyond a tolerance, if the means of the arms in which the two differ were
-shifted far enough. For independent arms the cheapest such shifts come from dynamic programming on a
-grid. Each shift is rounded down, so the result is never above the true least.
+The other vertex would win, by more than a tolerance, if the means of the arms in which the two
+differ were shifted far enough. The total shift needed is the *rise*, and a *split* divides it among
+those arms. For independent arms the cheapest split comes from dynamic programming on a grid. Each
+arm's shift is rounded down, so the result never exceeds the true minimum.
 """
 
 from collections.abc import Callable
@@ -22,9 +23,9 @@ class Comparisons(Struct):
     """The vertices, and the comparison of the leader with one of them."""
 
     learner: Learner
-    mirror: Learner  # Of the negated rewards, which weighs falls. Unset for a joint model.
+    mirror: Learner  # A learner of the negated rewards, to test lower means. Unset if ``joint``.
     joint: int
-    weighs_evidence: int  # 1 if a shift costs its evidence, and 0 if its divergence.
+    uses_evidence: int  # 1 if a shift's cost is ``Belief.evidence``; 0 if ``divergence``.
     tolerance: float
     usable: Ints
     simplex: Simplex
@@ -32,12 +33,12 @@ class Comparisons(Struct):
     shares: Matrix
     leader: int
 
-    other: int
-    combination: Vector  # The other's shares less the leader's.
+    other: int  # The vertex that the leader is being compared with.
+    combination: Vector  # The other vertex's shares minus the leader's.
     size: int
     involved: Ints  # The first ``size`` are the arms in which the two differ.
-    grid: int  # Steps that one arm would need to close the whole gap.
-    steps: Ints  # Of each involved arm, in the last split.
+    grid: int  # The number of grid steps in the whole rise.
+    steps: Ints  # Each involved arm's steps in the last split.
     costs: Matrix  # By involved arm and steps.
     sums: Matrix  # The least cost of the first arms, by the sum of their steps.
 
@@ -55,7 +56,7 @@ def begin_comparing(both: Comparisons) -> None:
 
 @inline
 def tell_mirror(both: Comparisons, arm: int, observation: float) -> None:
-    """Pass on an observation that the learner has had."""
+    """Give the mirror an observation that the main learner has received."""
     if not both.joint:
         learn(both.mirror, arm, observation)
 
@@ -136,7 +137,7 @@ def rise_needed(both: Comparisons) -> float:
 
 @inline
 def shift_cost(both: Comparisons, place: int, rise: float, evidence: bool) -> float:
-    """What it costs for one involved arm to give so much of the rise."""
+    """The cost for one involved arm to supply ``rise`` of the combination's rise."""
     arm = both.involved[place]
     weight, belief = both.combination[arm], both.learner.arms[arm]
     mean = belief.estimate + rise / weight
@@ -152,7 +153,7 @@ def split_cost(both: Comparisons) -> float:
     """The cost of the last split's proportions, at the present estimates."""
     unit, total = rise_needed(both) / both.grid, 0.0
     for place in range(both.size):
-        total += shift_cost(both, place, unit * both.steps[place], both.weighs_evidence != 0)
+        total += shift_cost(both, place, unit * both.steps[place], both.uses_evidence != 0)
     return total if total == total else -np.inf
 
 
@@ -167,8 +168,8 @@ def split_evenly(both: Comparisons, grid: int) -> float:
 
 @internal
 def _tabulate(both: Comparisons, total: int, enough: float) -> None:
-    """Fill in each arm's costs. They never fall, so one that is enough stands for the rest."""
-    unit, evidence, costs = rise_needed(both) / both.grid, both.weighs_evidence != 0, both.costs
+    """Tabulate each arm's cost by steps. Costs never fall, so stop computing past ``enough``."""
+    unit, evidence, costs = rise_needed(both) / both.grid, both.uses_evidence != 0, both.costs
     for place in range(both.size):
         costs[place, 0] = shift_cost(both, place, 0.0, evidence)
         enough -= costs[place, 0]

@@ -1,8 +1,8 @@
 """The closest rivals of independent arms: the cheapest way to split a rise among some arms.
 
 Moving an arm's mean costs its K, which need not be convex. So the split is found by dynamic
-programming on a grid, and then on ever finer grids around the best. Arms with finite candidates
-take each of their useful choices in turn.
+programming on a grid, and then on ever finer grids around the best. Arms with finite candidates are
+handled by enumerating the candidates that help.
 """
 
 import functools
@@ -20,7 +20,8 @@ from bandit_pp.problem.rivals import Challenges, RivalSearch
 
 Indices = NDArray[np.intp]
 _STEPS, _FINER, _GRIDS = 24, 8, 5  # Each grid has 25 points, and steps an eighth of the last.
-_TABLE = (1 - np.cos(np.linspace(0, np.pi, 17)[1:])) / 2  # Where a K that needs a search is found.
+# A K that needs a search is computed at these fractions of the largest shift, and interpolated.
+_TABLE = (1 - np.cos(np.linspace(0, np.pi, 17)[1:])) / 2
 
 
 def _cheapest(costs: Floats, total: int) -> Indices:
@@ -45,7 +46,10 @@ def _cheapest(costs: Floats, total: int) -> Indices:
 
 
 class IndependentRivals(RivalSearch):
-    """A mark is the change in each arm's mean, or for finite candidates the index of one."""
+    """The search for independent arms.
+
+    A rival's mark holds each arm's change in mean or, for a finite family, a candidate's index.
+    """
 
     def __init__(
         self,
@@ -69,7 +73,7 @@ class IndependentRivals(RivalSearch):
         return float(self._exact(arm, side, np.array([point]), np.array([shift]))[0])
 
     def _interpolate(self, arm: int, side: float, point: int) -> Callable[[Floats], Floats]:
-        """The root of K, for an arm that needs a search; NaN beyond its reach."""
+        """A spline for sqrt(K) by shift, for an arm whose K needs a search; NaN out of range."""
         from scipy.interpolate import CubicSpline
 
         low, high = 0.0, (reach := self.challenges.limits[point, arm])
@@ -112,7 +116,10 @@ class IndependentRivals(RivalSearch):
     def _split(
         self, arms: Indices, points: Indices, wholes: Floats, weights: Floats
     ) -> tuple[Floats, Floats]:
-        """The best shifts and their K, by row and arm. ``wholes`` would meet the rise alone."""
+        """The best shifts and their K, by row and arm.
+
+        ``wholes`` holds the shift with which each arm would supply the whole rise alone.
+        """
         rows, count = arms.shape
         flat = arms.ravel(), np.repeat(points, count)
         parts, step, offsets, total = (
@@ -144,8 +151,11 @@ class IndependentRivals(RivalSearch):
         divergences = np.array([computed(family.kl(truth, each)) for each in family.members])
         return self.sign * (means - family.mean(truth)), errors, divergences
 
-    def _front(self, challenge: int, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """The finite arms' joint choices that no other beats: the rise left, marks, divergences."""
+    def _pareto_front(self, challenge: int, weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """The Pareto front of the finite arms' joint choices, by rise left and weighted divergence.
+
+        Returns the rise left, the marks and the divergences.
+        """
         point, combination = (
             self.challenges.points[challenge],
             self.challenges.combinations[challenge],
@@ -179,7 +189,7 @@ class IndependentRivals(RivalSearch):
             (plain, self.challenges.rises[which[plain]], blank[plain] + np.nan, blank[plain])
         ]
         for row in np.flatnonzero(has_finite):
-            front = self._front(which[row], weights[row])
+            front = self._pareto_front(which[row], weights[row])
             options.append((np.full(len(front[0]), row), *front))
         owners, left, marks, divergences = map(np.concatenate, zip(*options, strict=True))
         moving = self._moving[which[owners]] & ~self._finite & (left >= 0)[:, None]

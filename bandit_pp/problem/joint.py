@@ -23,7 +23,9 @@ from bandit_pp.problem.model import Model, Point, Product
 from bandit_pp.problem.rivals import Challenges, RivalSearch
 
 MOST_FOR_BOUNDS, MOST_FOR_RIVALS = 16, 64  # Unknown numbers, by what a policy needs.
-_ASIDE = 1e-7  # The weight of the other arms in one arm's K, which only keeps the search in bounds.
+_OTHERS_WEIGHT = (
+    1e-7  # The other arms' weight in one arm's K, just enough to keep the search bounded.
+)
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,14 @@ class Shared(Model):
         return kind(joint.oriented(self.sign), batch[0], challenges)
 
     def _alone(self, batch: Point, gaps: Floats, slack: Floats, thorough: bool) -> Any:
-        """For each arm with a gap, the rival that raises it by that and is least unlike it."""
+        """For each arm with a gap, the rival that closes the gap with the least divergence."""
         points, arms = np.nonzero((gaps > 0) & (gaps < np.inf))
         own = np.eye(gaps.shape[1])[arms]
         challenges = Challenges(
             points, own, gaps[points, arms], slack[points, arms], gaps == 0, gaps
         )
         search = self.rivals(batch, challenges)
-        weights = own + _ASIDE * (not self.joint.members)
+        weights = own + _OTHERS_WEIGHT * (not self.joint.members)
         divergences, marks = search.closest(np.arange(len(arms)), weights, thorough)
         kl_inf = np.where(gaps > 0, np.inf, gaps)
         kl_inf[points, arms] = np.nan_to_num(divergences[np.arange(len(arms)), arms], nan=np.inf)

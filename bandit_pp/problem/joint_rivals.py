@@ -1,7 +1,8 @@
 """The closest rivals of a joint model.
 
-With continuous parameters, each arm's quadrature nodes serve as its data. The log-likelihood that a
-point gives up is then its divergence, so the learner's constrained search finds the rival.
+With continuous parameters, each arm's quadrature nodes under the truth serve as its data. The drop
+in log-likelihood at a point is then its divergence from the truth, so the learner's constrained
+search finds the rival.
 """
 
 import functools
@@ -23,22 +24,27 @@ from bandit_pp.problem.rivals import Challenges, RivalSearch
 _SCALE = (
     1e4  # The weighted divergence is brought to about this, so that the climb's error is small.
 )
-# A rival must exceed the rise by this part, so that a limit of ties is none. The second serves
-# where the search runs out of digits.
+# A rival must exceed the rise by this fraction, so that a tie does not count. The second value is
+# the fallback where the search runs out of precision.
 _BEYOND = 1e-7, 1e-4
-_NEAR = 1e-5  # From here a projection meets the constraints.
+_NEAR = 1e-5  # The constraint violation from which a projection can finish the search.
 _PULL, _STIFF = 0.05, 1000 * _SCALE
-_REACHES = 1, 1, 2, 0.3, 0.1, 2, 4, 4  # Of scattered starts, in spreads of the prior.
-_WAVY = 4  # Where some mean turns back along a line, each of those is used this many times.
+_REACHES = 1, 1, 2, 0.3, 0.1, 2, 4, 4  # The scales of random starts, in spreads of the prior.
+_NON_MONOTONE_REPEATS = (
+    4  # Each scale is used this many times if some mean is not monotone along a line.
+)
 _QUANTILES = np.array([0.002, 0.04, 0.2, 0.5, 0.8, 0.96, 0.998])
-_MANY = 12  # With more coordinates, those of the challenged arms alone are tried first.
+_MANY = 12  # With more coordinates, first move only those private to the challenged arms.
 _SAME_LAW = 1e-20  # A divergence that only rounding keeps from 0.
 
 Aim = tuple[Floats, float]  # A combination of the means, and its rise.
 
 
 def _pins(arm: int, law: Any) -> Floats:
-    """Values at which to hold an arm's log-density: all of few, or else its quantiles and atoms."""
+    """The pins that keep an arm's law fixed: values at which its log-density must not change.
+
+    A law with few values is pinned at all of them, and any other at its quantiles and atoms.
+    """
     rule = law.rule
     order = np.argsort(rule.nodes)
     chosen = np.flatnonzero(rule.weights > 1e-12)
@@ -53,7 +59,7 @@ def _pins(arm: int, law: Any) -> Floats:
 
 @dataclass
 class _Found:
-    """A rival, and what a search needs to go on from it."""
+    """A rival, with the state that a search needs to resume from it."""
 
     point: Floats
     divergences: Floats
@@ -126,8 +132,8 @@ class _AtTruth:
         return _Found(whole, divergences, start.free, frame, multipliers)
 
     @functools.cached_property
-    def _is_wavy(self) -> bool:
-        """Whether some arm's mean rises and falls along one of some lines through the prior."""
+    def _is_non_monotone(self) -> bool:
+        """Whether some arm's mean is not monotone along one of a few lines through the prior."""
         rng, size = np.random.default_rng(0), len(self.origin)
         centres, directions = rng.standard_normal((2, 12, 1, size)) * self.joint.spreads
         points = self.joint.start + centres + directions * np.linspace(-2, 2, 40)[:, None]
@@ -142,14 +148,14 @@ class _AtTruth:
         rng, spreads = np.random.default_rng(0), self.joint.spreads
         frame = np.diag(spreads[list(like.free) or slice(None)])
         reaches = _REACHES[:1] if len(frame) > _MANY else _REACHES
-        wavy = len(self.origin) <= _MANY and self._is_wavy
-        for attempt, reach in enumerate(reaches * (_WAVY if wavy else 1)):
+        non_monotone = len(self.origin) <= _MANY and self._is_non_monotone
+        for attempt, reach in enumerate(reaches * (_NON_MONOTONE_REPEATS if non_monotone else 1)):
             centre = self.origin if attempt % 2 else self.joint.start
             point = centre + reach * spreads * rng.standard_normal(len(spreads))
             yield replace(like, point=point, frame=frame.copy())
 
     def first(self, aim: Aim, weights: Floats) -> _Found | None:
-        """A rival from the truth, or else from a scattered start."""
+        """A rival found by searching from the truth, or else from a random start."""
         (combination, rise), arms = aim, np.flatnonzero(aim[0] * weights)
         guess = np.zeros(len(weights))  # What normal, independent arms would give.
         leverage = combination[arms] * self.spreads[arms] / weights[arms]
@@ -165,7 +171,7 @@ class _AtTruth:
         return None
 
     def again(self, aim: Aim, weights: Floats, last: _Found) -> _Found | None:
-        """The rival near an earlier one. None if coordinates that it held should move too."""
+        """Search again from an earlier rival. None if coordinates that it fixed should move too."""
         found = self.solve(aim, weights, last)
         if found and found.free:
             point = found.point[list(found.free)]
@@ -177,7 +183,7 @@ class _AtTruth:
         return found or (None if last.free else last)
 
     def improve(self, aim: Aim, weights: Floats, best: _Found) -> _Found:
-        """Try scattered starts. A climb with the best rival's multipliers shows if one wins."""
+        """Try random starts, screening each by one climb with the best rival's multipliers."""
         for start in self._scattered(best):
             scaled = replace(start, divergences=best.divergences, multipliers=best.multipliers)
             search, point = self._aimed(aim, weights, scaled)
@@ -195,7 +201,7 @@ class _AtTruth:
 
 
 class JointRivals(RivalSearch):
-    """A mark is a point's coordinates. The search is local, from several starts."""
+    """A local search from several starts. A rival's mark is its coordinates."""
 
     def __init__(self, family: Any, batch: Parameters, challenges: Challenges) -> None:
         self.family, self.batch, self.challenges = family, batch, challenges
@@ -236,7 +242,7 @@ class JointRivals(RivalSearch):
 
 
 class CandidateRivals(RivalSearch):
-    """A mark is a candidate's index. The search goes through all of them."""
+    """An exhaustive search of finite candidates. A rival's mark is its index."""
 
     def __init__(self, family: Any, batch: Parameters, challenges: Challenges) -> None:
         self.family, self.batch, self.challenges = family, batch, challenges

@@ -43,7 +43,7 @@ class Model(ABC):
 
     @property
     def searches(self) -> bool:
-        """Whether K takes a search, and so tenths of a second."""
+        """Whether K needs a numerical search, which takes tenths of a second."""
         return any(family.searches for family in self.families)
 
     @abstractmethod
@@ -74,11 +74,14 @@ class Model(ABC):
     def infima(
         self, batch: Point, gaps: Floats, slack: Floats, advance: Callable[[int], Any]
     ) -> Floats:
-        """K alone, for a batch; NaN where the gap is. Counts the finite gaps off to ``advance``."""
+        """K for a batch, without the closest laws; NaN where the gap is NaN.
+
+        ``advance`` is a progress callback, which receives the number of finite gaps just done.
+        """
 
     @abstractmethod
     def learner(self, needs: Collection[str], belief: Callable[[Family], Belief]) -> Learner:
-        """A fresh learner with the methods in ``needs``. ``belief`` starts one about a family."""
+        """A new learner with the methods in ``needs``. ``belief`` makes a family's belief."""
 
     def beliefs(self, belief: Callable[[Family], Belief]) -> list[Belief]:
         """A fresh belief about each arm, or an error that names the arm which can have none."""

@@ -14,10 +14,11 @@ from bandit_pp.families.members import Parameters
 
 @dataclass(frozen=True)
 class Challenges:
-    """The ways in which it could be wrong, at each point of a batch.
+    """The ways in which the best mix could be wrong, at each point of a batch.
 
-    A parameter meets a challenge if, against the point, it raises a combination of the means (times
-    the sign) by more than the rise, and leaves the law of every pinned arm as it is.
+    A *challenge* is a linear combination of the means (times the sign) and a *rise*. A parameter
+    meets the challenge if, compared with the point, it raises the combination by more than the
+    rise, and leaves the law of every *pinned* arm unchanged.
     """
 
     points: NDArray[np.intp]  # By challenge.
@@ -37,10 +38,10 @@ class RivalSearch(ABC):
     def closest(
         self, which: NDArray[np.intp], weights: Floats, thorough: bool
     ) -> tuple[Floats, Sequence[Any]]:
-        """Each rival's divergence by arm, NaN if there is none, and a mark that stands for it.
+        """Each rival's divergence by arm (NaN if there is no rival), and each rival's mark.
 
-        ``weights`` has a row for each challenge. A search that is not ``thorough`` may start from
-        its last answer alone.
+        A *mark* identifies a rival to :meth:`members`. ``weights`` has a row for each challenge. A
+        search that is not ``thorough`` may start from its last answer alone.
         """
 
     @abstractmethod

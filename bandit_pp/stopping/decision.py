@@ -17,11 +17,11 @@ from bandit_pp.learners.belief import Belief
 from bandit_pp.learners.learner import naming_failures
 from bandit_pp.problem import Setting
 from bandit_pp.stopping.outlook import Outlook
-from bandit_pp.stopping.rule import Rule, find_leader, observe_each, weigh_others
+from bandit_pp.stopping.rule import Rule, evidence_against_each, find_leader, observe_each
 
-_MOST_EVIDENCE = 50.0  # Beyond the level. More is not computed.
+_MOST_EVIDENCE = 50.0  # Evidence is computed only up to this far beyond the level.
 _MOST_PULLS = 10**9
-_MOST_FORESEEN = 400  # Comparisons that the forecast allows for.
+_MOST_FORESEEN = 400  # The most comparisons that ``more_pulls`` takes into account.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,7 +36,10 @@ class Decision(Printable):
     challenger: xr.DataArray
     """The mix that is furthest from being ruled out; NaN if there is none."""
     evidence: float
-    """Against that mix. It must reach log(1 / ``error``), and is cut off at 50 beyond that."""
+    """The evidence against the challenger. To settle, it must reach log(1 / ``error``).
+
+    It is capped at 50 beyond that level.
+    """
     error: float
     tolerance: float
     pulls: xr.DataArray
@@ -44,8 +47,11 @@ class Decision(Printable):
 
     @functools.cached_property
     def more_pulls(self) -> float:
-        """About how many more pulls would settle it, if they are well spent and the arms are as
-        they now appear. It is infinite for a tie, and NaN while there are no estimates."""
+        """About how many more pulls would settle the decision.
+
+        This assumes that the pulls are allocated optimally and that the estimates are right. It is
+        infinite for a tie, and NaN while there are no estimates.
+        """
         if self.settled or self._outlook is None:
             return 0.0 if self.settled else math.nan
         return self._outlook.more_pulls()
@@ -72,15 +78,15 @@ class Decision(Printable):
 
 
 def checked(error: Any, tolerance: Any) -> tuple[float, float]:
-    """An error probability and a tolerance, as the rule takes them."""
+    """Validate an error probability and a tolerance."""
     return (
         validation.number("error", error, 0, 1, closed=False),
         validation.number("tolerance", tolerance, 0),
     )
 
 
-def teach(rule: Rule, setting: Setting, arms: Ints, values: Floats, counts: Ints) -> None:
-    """Show the rule some observations, unless a family cannot give one of them."""
+def observe_checked(rule: Rule, setting: Setting, arms: Ints, values: Floats, counts: Ints) -> None:
+    """Give the rule some observations. Raises if one is impossible for its arm's family."""
     order = np.argsort(arms, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(arms[order])) + 1) if len(arms) else ():
         name, family = setting.names[arms[rows[0]]], setting.families[arms[rows[0]]]
@@ -121,7 +127,7 @@ def decide(rule: Rule, setting: Setting, error: float, tolerance: float) -> Deci
             values = (both.shares * estimates[both.columns.clip(max=len(beliefs))]).sum(axis=1)
             others, evidence = np.argsort(-values, kind="stable"), np.empty(len(values))
             parts = np.zeros((min(len(others), _MOST_FORESEEN), len(beliefs)))
-            weigh_others(rule, others, most, evidence, parts)
+            evidence_against_each(rule, others, most, evidence, parts)
             leader, least = both.leader, min(evidence.min(), most)
             challenger = others[evidence.argmin()] if least < most else -1
             outlook = Outlook(
@@ -144,5 +150,5 @@ def decide(rule: Rule, setting: Setting, error: float, tolerance: float) -> Deci
 
 
 def _free(rule: Rule) -> Floats:
-    """By arm, the parameters in its marginal likelihood."""
+    """The number of parameters in each arm's marginal likelihood."""
     return np.array([belief.free for belief in rule.both.learner.arms], float)

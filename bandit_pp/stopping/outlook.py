@@ -1,9 +1,9 @@
 r"""About how many more pulls would settle the best mix.
 
-If a rival gives up :math:`Z_j` on the :math:`N_j` pulls of arm j, and Z in all, then after
-:math:`N'_j` pulls the closest one gives up :math:`Z^2 / \sum_j Z_j N_j / N'_j`. That is exact for
-normal arms whose estimates stay as they are. cvxpy finds the fewest affordable pulls that make up
-every comparison's lack of evidence.
+Suppose that at the closest rival the log-likelihood drops by :math:`Z_j` on the :math:`N_j` pulls
+of arm j, and by Z in all. Then after :math:`N'_j` pulls the drop is
+:math:`Z^2 / \sum_j Z_j N_j / N'_j`. That is exact for normal arms whose estimates do not change.
+cvxpy finds the fewest affordable pulls that supply the evidence missing from every comparison.
 """
 
 import math
@@ -18,13 +18,13 @@ from bandit_pp.problem import Setting
 
 @dataclass(frozen=True)
 class Outlook:
-    """Where the closest comparisons stand."""
+    """The state of the closest comparisons, from which to forecast the pulls still needed."""
 
     setting: Setting
     pulls: Floats
-    parts: Floats  # By comparison and arm: the log-likelihood that its rival gives up.
+    parts: Floats  # By comparison and arm: the drop in log-likelihood at the rival.
     lacking: Floats  # By comparison: the evidence still needed.
-    free: Floats  # By arm: the parameters that each cost half of log n.
+    free: Floats  # By arm: its free parameters, each of which costs log(n) / 2 of evidence.
 
     def more_pulls(self) -> float:
         """The fewest further pulls."""

@@ -1,12 +1,14 @@
 r"""The stopping rule: the leader is settled once every other vertex is ruled out.
 
-For independent arms, each belief gives the log of a test martingale against a mean. In one
-comparison they multiply to a martingale, since one arm moves at a time. A wrong leader is beaten by
-some vertex that the truth alone determines. So by Ville's inequality, and a union over the V
-vertices, a wrong leader is ever settled with a chance of at most :math:`V e^{-\text{evidence}}`. A
-joint model has one martingale for all comparisons, and needs no union.
+For independent arms, each belief gives the log of a test martingale against a mean. Within one
+comparison their product is a martingale too, since only one arm is pulled at a time. A wrong leader
+is beaten by some vertex that depends only on the truth. So by Ville's inequality, and a union bound
+over the V vertices, the chance of ever settling on a wrong leader is at most
+:math:`V e^{-\text{evidence}}`. A joint model has one martingale for all comparisons, and needs no
+union bound.
 
-The *evidence* here has that allowance taken off, so it must reach :math:`\log(1 / \delta)`.
+The *evidence* in this module already has that correction subtracted, so it must reach
+:math:`\log(1 / \delta)`.
 """
 
 from collections.abc import Callable
@@ -43,8 +45,8 @@ class Rule(Struct):
     both: Comparisons
     level: float  # The evidence that settles the leader.
     ready: int  # 1 once every usable arm has its first observations.
-    doubted: int  # 1 if the present comparison fell short at the last look.
-    parts: Vector  # The log-likelihood that each arm gives up at the last rival.
+    doubted: int  # 1 if the current comparison lacked evidence at the last check.
+    parts: Vector  # Each arm's drop in log-likelihood at the last rival.
 
     evidence: Callable[[float, int], float]
 
@@ -66,7 +68,7 @@ def observe(rule: Rule, arm: int, observation: float) -> None:
 
 @kernel
 def observe_each(rule: Rule, arms: Ints, values: Vector, counts: Ints, summed: Ints) -> None:
-    """Learn from observations that were each made so many times.
+    """Learn from observations given as values and their counts.
 
     ``summed`` marks the arms whose beliefs keep only a count, a mean and a sum of squares.
     """
@@ -81,9 +83,10 @@ def observe_each(rule: Rule, arms: Ints, values: Vector, counts: Ints, summed: I
 
 @inline
 def _allowance(rule: Rule, log_martingale: float) -> float:
-    """What the union costs, and the martingales that cannot be multiplied with the others.
+    """The correction for the union bound, and for martingales that cannot be multiplied.
 
-    The logs of g independent martingales' highest values sum to at most a Gamma(g) variable.
+    For g independent martingales, the sum of the logs of their maxima is stochastically at most a
+    Gamma(g) variable.
     """
     both, apart, others = rule.both, 0, 0
     for place in range(both.size):
@@ -98,7 +101,7 @@ def _allowance(rule: Rule, log_martingale: float) -> float:
 
 @internal
 def _evidence(rule: Rule, enough: float, effort: int) -> float:
-    """That against the present comparison. Above ``enough`` it may be a lower bound."""
+    """The evidence in the current comparison. Above ``enough`` it may be a lower bound."""
     both = rule.both
     if both.joint:
         return both.learner.evidence(both.combination, both.tolerance, enough, effort, rule.parts)
@@ -133,7 +136,7 @@ def _is_ready(rule: Rule) -> bool:
 
 @internal
 def _beats_all(rule: Rule, effort: int) -> bool:
-    """Go through the comparisons from the last one, and stay at the first that falls short."""
+    """Whether every comparison has enough evidence. Resumes at the one that failed last."""
     both, first = rule.both, max(rule.both.other, 0)
     for turn in range(len(both.shares)):
         needed = compare(both, (first + turn) % len(both.shares))
@@ -144,7 +147,7 @@ def _beats_all(rule: Rule, effort: int) -> bool:
 
 @inline
 def is_settled(rule: Rule) -> bool:
-    """Look at the data. Mostly the rival that was too close last time still is."""
+    """Whether the leader is settled. The last rival is tried first, as it usually still fits."""
     both = rule.both
     if not _is_ready(rule):
         return len(both.shares) == 1
@@ -168,8 +171,10 @@ def find_leader(rule: Rule) -> bool:
 
 
 @kernel
-def weigh_others(rule: Rule, others: Ints, enough: float, evidence: Vector, parts: Matrix) -> None:
-    """Write the evidence against some vertices, and for the first few each arm's loss."""
+def evidence_against_each(
+    rule: Rule, others: Ints, enough: float, evidence: Vector, parts: Matrix
+) -> None:
+    """Write the evidence against some vertices, and each arm's part for the first few."""
     both = rule.both
     rule.doubted = 0
     for i in range(len(others)):
@@ -188,9 +193,9 @@ def weigh_others(rule: Rule, others: Ints, enough: float, evidence: Vector, part
 def _split_losses(rule: Rule) -> None:
     both = rule.both
     fill(rule.parts, 0.0)
-    both.weighs_evidence = 0
+    both.uses_evidence = 0
     both.split(both.grid, np.inf)
-    both.weighs_evidence = 1
+    both.uses_evidence = 1
     for place in range(both.size):
         rule.parts[both.involved[place]] = both.costs[place, both.steps[place]]
 
@@ -208,7 +213,7 @@ def new_rule(setting: Setting, error: float = 1.0, tolerance: float = 0.0) -> Ru
     except Unsupported as cause:
         raise Unsupported(f"The stopping rule cannot judge {cause}.") from None
     both = new_comparisons(setting, learner, mirror, tolerance)
-    both.weighs_evidence = 1
+    both.uses_evidence = 1
     rule = Rule(
         both=both, level=-np.log(error), evidence=_evidence, **vectors(len(setting.names), "parts")
     )
