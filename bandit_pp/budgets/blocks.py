@@ -17,11 +17,11 @@ class Schedule(Struct):
     """The block being played. Arrays run over the rows of the mix's basis."""
 
     mix: Mix
-    exact: int  # 1 if ``counts`` are in the mix's proportions; otherwise the mix is tracked.
+    exact: int  # 1 if ``counts`` match the mix's shares exactly; otherwise ``track`` chooses.
     arms: Ints
-    costs: Vector  # Each one's net costs, summed over the resources.
+    costs: Vector  # Each arm's net costs, summed over the resources.
     counts: Ints  # Pulls in the whole block.
-    owed: Ints  # Those still to come.
+    owed: Ints  # Pulls still to come in this block.
     length: int
     left: int  # Pulls until the block ends.
 
@@ -35,7 +35,7 @@ def new_schedule(mix: Mix) -> Schedule:
 
 @inline
 def _denominator(value: float) -> int:
-    """The denominator of a fraction, by continued fractions; above LONGEST if it is long."""
+    """The denominator of ``value``, by continued fractions; above LONGEST if none is that small."""
     before, current, rest = 0, 1, value - np.floor(value)
     while current <= LONGEST and abs(current * value - np.rint(current * value)) > 1e-11:
         whole = min(np.floor(1.0 / rest + 1e-9), 2.0 * LONGEST)

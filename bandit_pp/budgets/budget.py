@@ -90,17 +90,17 @@ class Budget:
 
     @property
     def per_round(self) -> Floats:
-        """What arrives each round, or a total's part for each."""
+        """What arrives each round; under a total, the total divided by the rounds."""
         return self._amounts / self.rounds if self.rounds else self._amounts
 
     @property
     def rates(self) -> list[Fraction]:
-        """The same, exactly."""
+        """``per_round`` as exact fractions."""
         return [intended(each) / (self.rounds or 1) for each in self._amounts.tolist()]
 
     @property
     def _limits(self) -> list[tuple[str, str, float]]:
-        """Those that can bind, each as its kind, its arm and its share."""
+        """The share limits that can bind, each as its kind, its arm and its share."""
         floors = [("min_share", arm, share) for arm, share in self.min_share.items() if share > 0]
         return floors + [
             ("max_share", arm, share) for arm, share in self.max_share.items() if share < 1
@@ -120,7 +120,7 @@ class Budget:
         return found
 
     def carried_on(self, balances: Mapping[str, float], rounds: int | None) -> "Budget":
-        """The budget that opens with these balances, and under a total has so many rounds left."""
+        """A copy that opens with these balances and, under a total, has ``rounds`` rounds left."""
         other = copy.copy(self)
         opening = self._amounts if self.rounds else self.reserve
         carried = np.array(list(map(balances.get, self.resources, opening.tolist())))
@@ -178,7 +178,7 @@ class Budget:
         return np.reshape(columns, (len(columns), len(arms))).T.copy()
 
     def describe(self, arms: Sequence[Name]) -> dict[str, Any]:
-        """The budget as plain data, which its constructor takes back."""
+        """The budget as plain data, in the form that the constructor accepts."""
         values = {"costs": self.costs_of(arms).T}
         values |= (
             {"total": self._amounts}

@@ -1,7 +1,7 @@
-"""How a total is made to last: a cheap cycle of pulls that can always finish the rounds.
+"""The fallback under a total budget: a cheap cycle of pulls that can always finish the rounds.
 
-A pull is payable only if the cycle could take over after it, to the last round, within the total
-and the share limits. With one resource and no limits, the cycle is the cheapest arm.
+A pull is payable only if the cycle could take over after it and run to the last round, within the
+total and the share limits. With one resource and no limits, the cycle is the cheapest arm.
 """
 
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from bandit_pp.budgets.funding import Funding, Ints, least_balances
 from bandit_pp.budgets.units import Units
 
-_SHORTEST, _LONGEST = 24, 2000  # Of a cycle of several arms.
+_SHORTEST, _LONGEST = 24, 2000  # Limits on the length of a cycle of several arms.
 
 
 def _cheapest_counts(units: Units, usable: Ints, paid: int) -> Ints | None:
@@ -39,9 +39,10 @@ def _cheapest_counts(units: Units, usable: Ints, paid: int) -> Ints | None:
 
 
 def plan_fallback(units: Units, usable: Ints, paid: int, rounds: int) -> Funding | None:
-    """The cycle, if one keeps within the total. The first ``paid`` resources are no share limits.
+    """The fallback cycle, or None if no cycle keeps within the total.
 
-    Their ``needs`` are what the cycle spends in all the rounds, which is never above 0.
+    The first ``paid`` resources are true resources, and the rest are share limits. For the true
+    ones, ``needs`` is the cycle's net spending over all rounds, which is never above 0.
     """
     net = units.net[usable].astype(object)
     cheapest = np.flatnonzero((net == net.min(axis=0)).all(axis=1))

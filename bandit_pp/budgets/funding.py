@@ -1,8 +1,9 @@
 """How a strict budget pays for every arm that the allocation program can use.
 
-Usually some arm saves each resource, and needs only resources that others can save first. Failing
-that, resources only circulate: the reserve must pay for a tour of all the arms, and a policy may
-make only those pulls after which it could resume the tour.
+Usually each resource has a *saver*: an arm that costs less than the rate in that resource, and
+overspends only resources that other savers can build up first. Otherwise resources only circulate.
+The reserve must then pay for a *tour*, a self-financing cycle through all the arms, and a policy
+may make only those pulls after which it could resume the tour.
 """
 
 from collections.abc import Sequence
@@ -78,7 +79,7 @@ def _tour_counts(net: Ints, scaled: NDArray[np.float64]) -> Ints | None:
         LinearConstraint(1e3 * scaled.T, ub=1e3 * margin),
         LinearConstraint(ones, ub=LONGEST_TOUR + len(net)),
     ]
-    # On a large program, proving a tour the shortest would take hours, and deaf to Ctrl-C.
+    # On a large program, proving a tour the shortest would take hours and ignore Ctrl-C.
     options = {"node_limit": 20_000, "mip_rel_gap": 0.5 if net.size > 500 else 1e-4}
     found = milp(ones, constraints=limits, integrality=ones, bounds=Bounds(1), options=options)
     if found.x is None:

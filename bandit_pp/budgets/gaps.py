@@ -1,7 +1,7 @@
 """Shares, prices and gaps of the allocation program, unique even where the optimum is not.
 
-On a degenerate program many prices are optimal. Dual simplex pivots on the rows whose share is
-zero walk through them, to the prices that make a chosen sum of gaps largest.
+On a degenerate program many dual prices are optimal. Dual simplex pivots on the rows whose share is
+zero move among them, to the prices that maximise a chosen sum of gaps (reduced costs).
 """
 
 from collections.abc import Callable
@@ -30,8 +30,8 @@ from bandit_pp.compiled.structs import Cube, Ints, Matrix, Struct, Vector
 from bandit_pp.execution.threads import stoppably
 
 INFEASIBLE, REGULAR, DEGENERATE = 0, 1, 2
-_LARGE = 500  # Arms times resources, from which the shortcut saves time.
-_LONG = 10_000  # The same, over a whole batch, from which the work can take a second.
+_LARGE = 500  # The shortcut saves time once arms times resources reaches this.
+_LONG = 10_000  # The same product over a whole batch, from which the work can take a second.
 
 
 class Solutions(Struct):
@@ -51,8 +51,8 @@ class Solutions(Struct):
 
 
 @inline
-def _blocking(lp: Simplex, row: int) -> int:
-    """The column whose gap closes first as that of the column in ``row`` opens; -1 if none does."""
+def _dual_ratio_test(lp: Simplex, row: int) -> int:
+    """The dual ratio test: the column that enters if ``row`` leaves; -1 if there is none."""
     best, least = -1, np.inf
     for column in range(len(lp.scores) - 1):
         slope = weight(lp, row, lp.columns[column])
@@ -65,7 +65,7 @@ def _blocking(lp: Simplex, row: int) -> int:
 
 @internal
 def move_prices(lp: Simplex, direction: Vector) -> bool:
-    """Move to the optimal prices that value ``direction`` most; False if there is no limit."""
+    """Pivot to the optimal prices that maximise ``prices @ direction``; False if unbounded."""
     for _ in range(1_000_000):
         row = -1
         for i in range(len(lp.basis)):
@@ -77,7 +77,7 @@ def move_prices(lp: Simplex, direction: Vector) -> bool:
                 row = i
         if row < 0:
             return True
-        best = _blocking(lp, row)
+        best = _dual_ratio_test(lp, row)
         if best < 0:
             return False
         lp.basis[row] = best
@@ -87,18 +87,22 @@ def move_prices(lp: Simplex, direction: Vector) -> bool:
 
 
 @internal
-def _hasten(lp: Simplex, cut: Shortcut, direction: Vector) -> bool:
-    """:func:`move_prices`, from where the shortcut leaves off if the program has one."""
-    cut.approach(lp, direction)
-    endless = cut.endless
-    if endless >= 0 and weight(lp, endless, direction) > 0.0 and _blocking(lp, endless) < 0:
+def _move_prices_fast(lp: Simplex, shortcut: Shortcut, direction: Vector) -> bool:
+    """:func:`move_prices`, after the shortcut's faster pivots if the program has a shortcut."""
+    shortcut.approach(lp, direction)
+    unbounded_row = shortcut.unbounded_row
+    if (
+        unbounded_row >= 0
+        and weight(lp, unbounded_row, direction) > 0.0
+        and _dual_ratio_test(lp, unbounded_row) < 0
+    ):
         return False
     return move_prices(lp, direction)
 
 
 @internal
 def _start_at_best(lp: Simplex) -> None:
-    """Play the best arm alone, whatever it costs. No gap is negative then."""
+    """Start from the best arm alone, whatever it costs. That basis is dual feasible."""
     last, best = len(lp.basis) - 1, 0
     for arm in range(lp.arms):
         best = arm if lp.scores[arm] > lp.scores[best] else best
@@ -118,16 +122,20 @@ def _least_share(lp: Simplex) -> float:
 
 
 @kernel
-def _find_basis(lp: Simplex, cut: Shortcut, hint: Ints) -> bool:
+def _find_basis(lp: Simplex, shortcut: Shortcut, hint: Ints) -> bool:
     """Find a feasible basis, if there is one. It may overwrite the scores."""
-    if len(cut.start):  # From the prices' side, where a degenerate optimum stalls no pivot.
+    if len(shortcut.start):  # By the dual simplex, which a degenerate optimum does not stall.
         _start_at_best(lp)
-        cut.solving = 1
-        cut.approach(lp, lp.columns[len(lp.columns) - 1])
-        cut.solving = 0
+        shortcut.solving = 1
+        shortcut.approach(lp, lp.columns[len(lp.columns) - 1])
+        shortcut.solving = 0
         if _least_share(lp) >= 0.0:
             return True
-        if cut.endless >= 0 and share(lp, cut.endless) < 0.0 and _blocking(lp, cut.endless) < 0:
+        if (
+            shortcut.unbounded_row >= 0
+            and share(lp, shortcut.unbounded_row) < 0.0
+            and _dual_ratio_test(lp, shortcut.unbounded_row) < 0
+        ):
             return False
     for arm in range(len(hint)):
         lp.allowed[arm] = hint[arm]
@@ -144,14 +152,14 @@ def _load_means(lp: Simplex, batch: Solutions, point: int) -> None:
 
 
 @internal
-def _load(lp: Simplex, cut: Shortcut, batch: Solutions, point: int, warm: bool) -> bool:
-    if not warm or len(batch.net) > 1 or (len(cut.start) > 0 and _least_share(lp) == 0.0):
+def _load(lp: Simplex, shortcut: Shortcut, batch: Solutions, point: int, warm: bool) -> bool:
+    if not warm or len(batch.net) > 1 or (len(shortcut.start) > 0 and _least_share(lp) == 0.0):
         net = batch.net[point % len(batch.net)]
         for arm in range(lp.arms):
             for resource in range(net.shape[1]):
                 set_cost(lp, arm, resource, net[arm, resource])
         _load_means(lp, batch, point)
-        if not _find_basis(lp, cut, batch.hint):
+        if not _find_basis(lp, shortcut, batch.hint):
             return False
     _load_means(lp, batch, point)
     batch.value[point] = solve(lp)
@@ -168,7 +176,7 @@ def _is_twin(lp: Simplex, arm: int, other: int) -> bool:
 
 @internal
 def _settle_shares(lp: Simplex, batch: Solutions, point: int) -> None:
-    """Among optimal mixes take the thriftiest, and split evenly between interchangeable arms."""
+    """Among optimal mixes take the most frugal, and split evenly between interchangeable arms."""
     resources, shares = len(lp.basis) - 1, batch.shares[point]
     for column in range(len(lp.scores) - 1):
         lp.allowed[column] = gap(lp, column)[0] <= 0.0
@@ -192,15 +200,15 @@ def _settle_shares(lp: Simplex, batch: Solutions, point: int) -> None:
 
 
 @internal
-def _largest(lp: Simplex, cut: Shortcut, column: int) -> tuple[float, float]:
-    if not _hasten(lp, cut, lp.columns[column]):
+def _largest(lp: Simplex, shortcut: Shortcut, column: int) -> tuple[float, float]:
+    if not _move_prices_fast(lp, shortcut, lp.columns[column]):
         return np.inf, 0.0
     size, error = gap(lp, column)
     return max(size, 0.0), error
 
 
 @allocating
-def solve_each(lp: Simplex, cut: Shortcut, batch: Solutions) -> None:
+def solve_each(lp: Simplex, shortcut: Shortcut, batch: Solutions) -> None:
     """Solve every program in the batch. Of many optimal prices, report the lowest."""
     resources = len(lp.basis) - 1
     downward, errors = np.zeros(resources + 1), np.zeros(resources)
@@ -208,65 +216,65 @@ def solve_each(lp: Simplex, cut: Shortcut, batch: Solutions) -> None:
         downward[resource] = -np.exp(np.sin(resource + 1.0))  # Unequal, so one vertex wins.
     warm = False
     for point in range(len(batch.means)):
-        warm = _load(lp, cut, batch, point, warm)
+        warm = _load(lp, shortcut, batch, point, warm)
         batch.status[point] = REGULAR if warm else INFEASIBLE
         if not warm:
             continue
         _settle_shares(lp, batch, point)
-        _hasten(lp, cut, downward)
+        _move_prices_fast(lp, shortcut, downward)
         for resource in range(resources):
             size, errors[resource] = gap(lp, lp.arms + resource)
             batch.prices[point, resource] = max(size, 0.0)
         for arm in range(lp.arms):
             batch.reduced[point, arm] = max(gap(lp, arm)[0], 0.0)
         for resource in range(resources):
-            size, error = _largest(lp, cut, lp.arms + resource)
+            size, error = _largest(lp, shortcut, lp.arms + resource)
             if size > batch.prices[point, resource] + error + errors[resource]:
                 batch.status[point] = DEGENERATE
         for arm in range(lp.arms):
-            batch.gaps[point, arm], batch.slack[point, arm] = _largest(lp, cut, arm)
+            batch.gaps[point, arm], batch.slack[point, arm] = _largest(lp, shortcut, arm)
 
 
 @allocating
 def costliest_gaps(
-    lp: Simplex, cut: Shortcut, batch: Solutions, weights: Matrix, out: Matrix
+    lp: Simplex, shortcut: Shortcut, batch: Solutions, weights: Matrix, out: Matrix
 ) -> None:
     """On degenerate programs, find the gaps at the prices that maximise their weighted sum."""
     direction = np.zeros(len(lp.basis))
     for point in range(len(batch.means)):
         if batch.status[point] != DEGENERATE:
             continue
-        _load(lp, cut, batch, point, False)
+        _load(lp, shortcut, batch, point, False)
         for k in range(len(direction)):
             direction[k] = 0.0
             for arm in range(lp.arms):
                 direction[k] += weights[point, arm] * lp.columns[arm, k]
-        _hasten(lp, cut, direction)
+        _move_prices_fast(lp, shortcut, direction)
         for arm in range(lp.arms):
             out[point, arm] = max(gap(lp, arm)[0], 0.0)
 
 
 @kernel
-def _largest_shares(lp: Simplex, cut: Shortcut, reach: Vector) -> None:
+def _largest_shares(lp: Simplex, shortcut: Shortcut, reach: Vector) -> None:
     lp.scores[len(reach)] = 1.0
     _start_at_best(lp)
     for arm in range(len(reach)):
         if reach[arm] < 1.0:
-            reach[arm] = 1.0 / _largest(lp, cut, arm)[0]
+            reach[arm] = 1.0 / _largest(lp, shortcut, arm)[0]
 
 
 def run(search: Callable[..., Any], net: Matrix, *arguments: Any, points: int = 1) -> Any:
     """Call one of the kernels above on a fresh program, so that Ctrl-C stops it if it is long."""
     lp = new_simplex(net)
-    cut = new_shortcut(lp) if net.size >= _LARGE else NO_SHORTCUT
+    shortcut = new_shortcut(lp) if net.size >= _LARGE else NO_SHORTCUT
     if points * (net.size + len(net)) < _LONG:
-        return search(lp, cut, *arguments)
+        return search(lp, shortcut, *arguments)
 
     def task(control: Control) -> Any:
         lp.control = control
-        return search(lp, cut, *arguments)
+        return search(lp, shortcut, *arguments)
 
-    compile_for(search, lp, cut, *arguments)
+    compile_for(search, lp, shortcut, *arguments)
     return stoppably(task)
 
 
@@ -279,8 +287,9 @@ def is_feasible(net: Matrix) -> bool:
 def largest_shares(net: Matrix) -> Vector:
     """The largest share that each arm has in a feasible mix.
 
-    Add an arm of net cost 0, and let it alone pay, 1 a pull. Another arm's largest gap is then 1
-    plus the fewest pulls that finance one of its own, which is the inverse of that share.
+    Add an arm of net cost 0 and reward 1, and give all others reward 0. Another arm's largest gap
+    is then 1 plus the fewest pulls needed to finance one pull of it, which is the inverse of its
+    largest share.
     """
     reach = np.asarray((net <= 0).all(axis=1), float)
     if not reach.all():

@@ -1,9 +1,10 @@
 """The budget rule: what is payable now, and how a pull is settled.
 
-:func:`payable` says whether the rule allows an arm, :func:`fund` finds an arm that saves up for one
-that it does not, and :func:`charge` settles a pull. The strict rule allows what the balance covers.
-The average rule allows every arm, and so does a ledger without resources. A total is kept as if it
-arrived evenly, with a debt allowed as long as a cheap cycle of pulls could still repay it.
+:func:`payable` says whether the rule allows an arm, :func:`fund` finds an arm that saves up for an
+unpayable one, and :func:`charge` settles a pull. The strict rule allows what the balance covers.
+The average rule allows every arm, and so does a ledger without resources. A total is booked as if
+it arrived evenly over the rounds, with a debt allowed as long as a cheap cycle of pulls could still
+repay it.
 
 Accounts are exact, in whole units. A balance is ``carry * CARRY + balance`` units, so that it
 cannot overflow at any horizon.
@@ -22,19 +23,19 @@ class Ledger(Struct):
     """A budget's balance. Arrays run over resources unless they say otherwise."""
 
     strict: int  # 1 if some pulls may be refused.
-    paid: int  # The resources before the share limits.
-    soft: int  # Those, if the rule is the average one; otherwise 0.
-    rounds: int  # That a total must last; otherwise 0.
-    played: int  # Of those.
+    paid: int  # The number of true resources. The share limits follow them.
+    soft: int  # How many may be overdrawn: ``paid`` under the average rule, and otherwise 0.
+    rounds: int  # The rounds that a total must last; 0 without a total.
+    played: int  # How many of those have been played.
     floor: Ints  # The least balance that this round's pull may leave.
     net: IntMatrix  # (arm, resource): cost less the rate.
     reserve: IntMatrix  # The opening balance, and the opening carry.
     balance: Ints
     carry: Ints
-    lowest: Vector
+    lowest: Vector  # The lowest balance so far.
     savers: IntMatrix  # Rows of (resource, arm that builds it up). A saver needs later rows only.
     tour: Ints  # Where savers cannot pay for every arm: a self-financing cycle that does.
-    # Under a total, it is the cycle that could finish the rounds, and moves on in each.
+    # Under a total, ``tour`` is the fallback cycle, and ``position`` advances every round.
     needs: IntMatrix  # (position, resource): the least balance from which the tour can go on.
     position: int
 
@@ -58,7 +59,7 @@ def _raise_floor(ledger: Ledger) -> None:
 
 @inline
 def reopen(ledger: Ledger) -> None:
-    """Go back to the reserve."""
+    """Reset the balance to the reserve."""
     for resource in range(len(ledger.balance)):
         ledger.balance[resource] = ledger.reserve[0, resource]
         ledger.carry[resource] = ledger.reserve[1, resource]
@@ -91,7 +92,7 @@ def charge(ledger: Ledger, arm: int) -> None:
 
 @inline
 def lack(ledger: Ledger, arm: int, resource: int) -> int:
-    """By how much a resource falls short of covering ``arm``; at most 0 if it does not."""
+    """By how much a resource falls short of covering ``arm``; at most 0 if it covers the arm."""
     return ledger.net[arm, resource] - ledger.balance[resource] + ledger.floor[resource]
 
 

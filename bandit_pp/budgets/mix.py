@@ -1,8 +1,8 @@
 """Spend a budget on the best affordable mix of arms at given scores.
 
-The basis inverse converts the balance into pulls owed to each arm of the mix. The payable arm that
-is owed most goes next. With one resource that is the dear arm whenever the balance allows, and
-leftover balance is always spent.
+The inverse of the basis converts the balance into pulls owed to each arm of the mix. The payable
+arm that is owed most goes next. With one resource, that is the expensive arm whenever the balance
+allows, so leftover balance is always spent.
 """
 
 from collections.abc import Callable, Sequence
@@ -32,7 +32,9 @@ Choice = tuple[int, bool]  # An arm, and whether it only saves up for another.
 # With several resources, a mix that spent everything would often find none of its arms payable.
 _WORKING_BALANCE = 2.0
 _MOST_DEBT = 10.0
-_OFF_PACE = 3.0, 0.002  # Dear pulls, and a part of the rounds left, by which a total may stray.
+# Spending may stray from a total's plan by this many expensive pulls, plus this fraction of the
+# rounds left.
+_OFF_PACE = 3.0, 0.002
 
 
 class Mix(Struct):
@@ -43,16 +45,16 @@ class Mix(Struct):
     usable: Ints  # The arms that some feasible mix can play.
     arms: list[Belief]  # Read only for how often, and when, each was last pulled.
     scale: Vector  # Turns each resource's units into the program's net costs.
-    working_balance: Vector  # What it tries to keep in hand, on that scale.
-    set_aside: Vector  # Balance that it does not spend yet, on that scale.
-    earmark: int  # The arm that it is saving for, or -1.
+    working_balance: Vector  # The balance to keep in hand, on that scale.
+    set_aside: Vector  # Balance that is not to be spent yet, on that scale.
+    earmark: int  # The arm being saved for, or -1.
 
-    # Under a total, the program's rates are what is left over the rounds that are left.
-    extra: Vector  # By how much they are above the even ones, on that scale,
-    least_extra: Vector  # and the least at which some mix is affordable.
+    # Under a total, the program's rates are the remaining balance divided by the remaining rounds.
+    extra: Vector  # By how much those rates exceed total / rounds, on the program's scale,
+    least_extra: Vector  # and the least excess at which some mix is affordable.
     sizes: Vector  # The inverse of ``scale``.
     kept_scores: Vector
-    plans: int  # How often they have changed.
+    plans: int  # How often the rates have changed.
 
     restart: Callable[[Stream], None]
     pace: Callable[[], None]
@@ -149,8 +151,8 @@ def new_mix(ledger: Ledger, units: Units, usable: Ints, arms: Sequence[Belief]) 
 def ration_surplus(mix: Mix) -> None:
     """Set aside the unspent balance of a resource that is not binding; return it once it binds.
 
-    It comes back gradually. Spent in one go, a heap of a nearly worthless resource would crowd the
-    mix's other arms out, and a valuable resource would pile up in its turn.
+    The balance is returned gradually. Spent at once, a large stock of a nearly worthless resource
+    would crowd out the mix's other arms, and a valuable resource would pile up in its turn.
     """
     lp, spent = mix.simplex, True
     for resource in range(len(mix.scale)):
@@ -227,7 +229,7 @@ def pursue(mix: Mix, target: int, now: int) -> int:
 
 @inline
 def is_neglected(mix: Mix, row: int, now: int) -> bool:
-    """Whether by round ``now`` an arm of the mix has rested far longer than its share allows."""
+    """Whether by round ``now`` an arm of the mix has waited far longer than its share implies."""
     lp = mix.simplex
     if not plays(lp, row):
         return False
@@ -236,10 +238,10 @@ def is_neglected(mix: Mix, row: int, now: int) -> bool:
 
 @inline
 def follow(mix: Mix, now: int) -> Choice:
-    """Track the solved mix, but keep saving for a neglected arm that it once asked for.
+    """Track the solved mix, but keep saving for a neglected arm that an earlier mix included.
 
-    Without that earmark, a dear arm that random scores favour only now and then would never be
-    pulled: a less dear arm would always take the balance first.
+    Without that earmark, an expensive arm that random scores favour only now and then would never
+    be pulled: a cheaper arm would always take the balance first.
     """
     lp, arms = mix.simplex, mix.arms
     if mix.ledger.strict and not mix.ledger.rounds:

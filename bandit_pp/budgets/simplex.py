@@ -35,7 +35,7 @@ class Simplex(Struct):
     work: Matrix
     prices: Vector  # Resource prices, then the value less ``origin``.
     origin: float
-    weights: Vector  # The last column expressed in the basis.
+    weights: Vector  # The last column given to ``gap``, expressed in the basis.
     excesses: Vector  # Working memory, by arm: minus its reduced cost,
     net_scores: Vector  # and its score less the price of all but three resources.
     control: Control  # Its stop flag ends any search at the next pivot.
@@ -83,7 +83,7 @@ def _minus(a: float, b: float) -> float:
 
 @internal
 def _drop_rounding(lp: Simplex) -> None:
-    """Over many rows, a zero of the inverse can cancel in stages, and no one step shows it."""
+    """Zero the inverse's entries that are only rounding error, built up over several steps."""
     inverse, tops = lp.inverse, lp.work[0]
     fill(tops, 0.0)
     for i in range(len(inverse)):
@@ -188,7 +188,7 @@ def price(lp: Simplex) -> None:
 
 @inline
 def reduced_cost(lp: Simplex, column: int) -> float:
-    """The gap of a column at the current prices, rounding and all."""
+    """The gap of a column at the current prices, with no allowance for rounding."""
     total = lp.origin - lp.scores[column] if column < lp.arms else 0.0
     for k in range(len(lp.prices)):
         total += lp.prices[k] * lp.columns[column, k]
@@ -197,7 +197,7 @@ def reduced_cost(lp: Simplex, column: int) -> float:
 
 @internal
 def _price_arms(lp: Simplex, scores: Vector) -> float:
-    """Fill in the excesses over the first three resources' prices, and return the highest."""
+    """Fill in ``lp.excesses``, charging for the first three resources. Returns the highest."""
     last, out, top = len(lp.prices) - 1, lp.excesses, -np.inf
     first, second, third = lp.by_row[0], lp.by_row[min(1, last)], lp.by_row[min(2, last)]
     a = lp.prices[0] if last > 0 else 0.0
@@ -294,7 +294,7 @@ def _entering(lp: Simplex, careful: bool, by_rank: bool) -> int:
 
 @internal
 def solve(lp: Simplex) -> float:
-    """Pivot to an optimal basis and return the value. Bland's rule takes over from a cycle."""
+    """Pivot to an optimal basis and return the value. Uses Bland's rule if pivots may cycle."""
     careful = False
     for step in range(1_000_000):
         price(lp)

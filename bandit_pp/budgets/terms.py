@@ -1,8 +1,9 @@
 """A budget as it applies to some arms: its units, its share limits, and how it pays for pulls.
 
-A share limit is one more resource. ``max_share`` of 5% is a rate of 0.05 that only its arm uses, 1
-a pull. ``min_share`` of 10% is a rate of 0.9 that every other arm uses. Their reserve is the
-*leeway*: the pulls by which a path may be past the limit.
+A share limit is treated as one more resource. A ``max_share`` of 5% is a resource with a rate of
+0.05, which costs 1 for that arm and 0 for the others. A ``min_share`` of 10% is a resource with a
+rate of 0.9, which costs 1 for every other arm. The reserve of such a resource is the *leeway*: the
+number of pulls by which a run may be past the limit.
 """
 
 import functools
@@ -74,7 +75,7 @@ class Terms:
         )
 
     def _choose_leeway(self) -> None:
-        """Take the least with which the rule can pay for every arm."""
+        """Set the smallest leeway with which the rule can pay for every arm."""
         scales = self.units.scales[self.paid :]
         for leeway in _LEEWAYS:
             reserve = (*self.units.reserve[: self.paid], *(int(leeway * each) for each in scales))
@@ -172,7 +173,7 @@ class Terms:
         )
 
     def balances(self, held: Floats, played: Floats | Ints) -> Floats:
-        """What is in hand, from the ledger's units after so many rounds. Resources come last."""
+        """Convert ledger balances after ``played`` rounds to the user's units (resources last)."""
         amounts = held / self.units.per_one
         if self.rounds:
             totals = self.per_round * self.rounds * (np.arange(len(self.resources)) < self.paid)
@@ -181,7 +182,7 @@ class Terms:
         return amounts
 
     def exact_balances(self, ledger: Ledger) -> dict[str, Fraction]:
-        """The same for one ledger, with no rounding."""
+        """One ledger's balances in the user's units, as exact fractions."""
         found, left = {}, self.rounds - ledger.played if self.rounds else 0
         for place, name in enumerate(self.resources):
             held = int(ledger.carry[place]) * CARRY + int(ledger.balance[place])

@@ -13,7 +13,7 @@ from bandit_pp.compiled.structs import Ints, Struct, Vector, zeros
 class Thresholds(Struct):
     """Where each arm stands against a mix."""
 
-    levels: Vector  # The score at which it would join; its own if it is in the mix.
+    levels: Vector  # By arm, the score at which it would join; its own score if it is in the mix.
     shares: Vector
     degenerate: Ints  # For each row of the basis, its column if that has no share; otherwise -1.
 
@@ -28,8 +28,9 @@ def new_thresholds(arms: int, resources: int) -> Thresholds:
 def _centre_prices(mix: Mix, out: Thresholds) -> None:
     """Average the gaps over extreme optimal prices.
 
-    At a degenerate vertex, a solver's prices give some unplayed arm a gap of 0, and that arm
-    would be explored for ever. Any optimal prices certify the mix; central ones do it cheaply.
+    At a degenerate vertex, a solver's prices give some unplayed arm a gap of 0, and that arm would
+    be explored for ever. Any optimal prices certify the mix, and central ones need the least
+    exploration to do so.
     """
     lp, count = mix.simplex, 1
     for row in range(len(lp.basis)):

@@ -30,7 +30,8 @@ class Units:
 
     net: NDArray[np.int64]  # (arm, resource): cost less the rate.
     reserve: tuple[int, ...]
-    scales: tuple[Fraction, ...]  # Units in one of the user's.
+    # By resource, the number of whole units in one of the user's units.
+    scales: tuple[Fraction, ...]
 
     @functools.cached_property
     def per_one(self) -> Floats:
@@ -53,7 +54,7 @@ def in_units(
 ) -> Units:
     """Find units in which no net cost is above ``most``.
 
-    Past that many digits costs round up, so nothing is ever overdrawn.
+    If exact units would exceed that, costs are rounded up, so nothing is ever overdrawn.
     """
     net, reserves, scales = np.zeros(costs.shape, np.int64), [], []
     for resource, column in enumerate(costs.T):

@@ -1,4 +1,4 @@
-"""Particular affordable mixes: the vertices, which are best at some means, and the most even."""
+"""Special affordable mixes: the vertices, each optimal at some means, and the most even mix."""
 
 import itertools
 import math

@@ -31,8 +31,8 @@ class Induction(Struct):
     priors: Matrix  # Each arm's alpha and beta.
     net: IntMatrix  # (arm, resource): cost less the rate.
     reserve: Ints
-    mirrored: int  # 1 for two arms that are alike. See ``fill_tile``.
-    fewer: IntMatrix  # [total, d]: the lists of d counts whose sum is below the total.
+    mirrored: int  # 1 for two interchangeable arms. See ``fill_tile``.
+    fewer: IntMatrix  # [total, d]: how many lists of d counts have a sum below the total.
     values: Vector  # The sheets, by the first arm's successes,
     starts: Ints  # and where each starts.
     layers: Ints  # Where the best arms of the sheets with each number of pulls start.
@@ -40,8 +40,8 @@ class Induction(Struct):
 
     sums: Ints
     chances: Vector  # Of each arm's success, in the present row.
-    offsets: Vector  # That chance, or DEAD_END.
-    children: IntMatrix  # (arm, outcome): how far on the row after a failure, or a success, is.
+    offsets: Vector  # The same chance, or DEAD_END for an arm that cannot be paid for.
+    children: IntMatrix  # (arm, outcome): the offset to the row after a failure or a success.
     worths: Vector
 
 
@@ -169,7 +169,7 @@ def _fill_sheet(
 
 @inline
 def _mirror(work: Induction, pulls: int) -> None:
-    """With equal pulls, the first arm is worth what the second is with the arms swapped."""
+    """Use symmetry at equal pulls: a state's value is the larger of its own and its swap's."""
     values, starts, row = work.values, work.starts, work.fewer[pulls, 2]
     for one in range(pulls + 1):
         for other in range(one):

@@ -22,8 +22,8 @@ from bandit_pp.problem import Setting
 
 MOST_BYTES = 8e9
 MOST_RECORDED_ARMS = 8  # One byte holds the best arms of a state.
-_CERTAIN = 1e200  # The weight of the prior that stands for a known chance.
-_WORTH_THREADS = 10**7  # States.
+_CERTAIN = 1e200  # The weight of the Beta prior that represents a known probability.
+_WORTH_THREADS = 10**7  # With more states than this, several threads pay off.
 _HEIGHT, _WIDTH = 8, 16  # Of a tile of two arms. These were the fastest at 300 rounds.
 
 
@@ -55,7 +55,7 @@ class Table:
 
 
 def _require_solvable(setting: Setting, horizon: int, record: bool) -> int:
-    """Return the number of states, or say why they cannot be gone through."""
+    """Return the number of states, or raise an error that says why they cannot be solved."""
     arms = len(setting.names)
     if setting.rounds:
         raise Unsupported("The exact optimum takes no total. Give the budget per_round instead.")

@@ -19,7 +19,7 @@ class Optimum:
     horizon: int
     """The number of rounds."""
     states: int
-    """The counts of successes and failures that can come before a pull."""
+    """The number of states: counts of successes and failures that can precede a pull."""
 
     def __float__(self) -> float:
         return self.value

@@ -32,9 +32,12 @@ class Allocation(Printable):
     value: float
     """z, the best mean reward per round: the highest, or with ``minimize`` the lowest."""
     shares: xr.DataArray
-    """Each arm's share of the rounds. Of tied mixes, the thriftiest; equal arms share evenly."""
+    """Each arm's share of the rounds. In a tie, the most frugal mix; equal arms share evenly."""
     prices: xr.DataArray
-    """By how much one more unit of each resource would improve z; of many, the lowest."""
+    """The dual prices: by how much one more unit of each resource would improve z.
+
+    If several are optimal, these are the lowest.
+    """
     baseline: float
     """The dual variable v, the value of a round that uses no resource."""
     reduced_costs: xr.DataArray
@@ -42,11 +45,11 @@ class Allocation(Printable):
     degenerate: bool
     """Whether other prices are optimal too."""
     duality_gap: float
-    """The dual objective less the primal one, which rounding alone keeps from 0."""
+    """The dual objective minus the primal one. It is 0 up to rounding."""
     minimize: bool = False
     """Whether lower is better."""
     method: str = "cvxpy, polished"
-    """What gave the solution. The simplex kernel starts alone only if cvxpy finds none."""
+    """What gave the solution. The simplex kernel works alone only if cvxpy finds none."""
 
     def headline(self) -> str:
         prices = "".join(

@@ -52,13 +52,13 @@ class Bound(Printable):
     constant: Estimate
     """M. Its ``standard_error`` is 0 unless a declared process had to be simulated."""
     upper: float
-    """The most that the tight constant can be. It is M to six digits once ``solved``."""
+    """An upper bound on the tight constant. It equals M to six digits once ``solved``."""
     exploration: xr.DataArray
     """Each arm's pulls per unit of log n. Arms with no gap have 0, since theirs cost nothing."""
     rivals: tuple[Rival, ...]
-    """Those that bind, with the costliest first."""
+    """The rivals whose constraints bind, with the costliest first."""
     method: str
-    """What gave M."""
+    """The method that gave M."""
     gaps: xr.DataArray
     """How much better each arm's mean must be to join the mix; infinite if never affordable."""
     kl_inf: xr.DataArray
@@ -153,7 +153,7 @@ def lower_bound(bandit: Bandit) -> Bound:
     """Compute the best mix and the regret constant M.
 
     The bound is asymptotic: good policies stay well below M log n at practical horizons. On a
-    degenerate program, and for a joint model, it takes the information program.
+    degenerate program, and for a joint model, M comes from the information program.
 
     >>> coin = bp.families.Bernoulli()
     >>> arms = [coin.at(p=0.3), coin.at(p=0.6), coin.at(p=0.9)]

@@ -1,12 +1,13 @@
 """State the regret constant as an information program.
 
-Arms with no gap are pulled without end, so a rival must leave their laws as they are. That fixes
-the optimal prices, and a rival is one at which none of them covers every arm any longer.
+Arms with no gap are pulled infinitely often, so a rival must leave their laws unchanged. That fixes
+the set of optimal dual prices. A rival is a parameter at which each of those prices leaves some arm
+with a negative reduced cost.
 
-On a regular program there is one set of prices, and each arm is a challenge of its own. On a
-degenerate one they can move in some directions, which widens some gaps and narrows others. By
-Farkas's lemma a challenge is then a smallest group of arms and unspent resources whose weighted
-gaps no such move changes. Each is an edge from the best mix to another vertex.
+On a regular program the prices are unique, and each arm is a challenge of its own. On a degenerate
+program they can move in some directions, which widens some gaps and narrows others. By Farkas's
+lemma a challenge is then a minimal group of arms and unspent resources whose weighted sum of gaps
+no such move changes. Each is an edge from the best mix to another vertex.
 """
 
 import itertools
@@ -21,12 +22,12 @@ from bandit_pp.compiled.structs import Floats
 from bandit_pp.problem.rivals import Challenges
 from bandit_pp.theory.information import Programs
 
-MOST_GROUPS = 100_000  # That are examined for one program.
+MOST_GROUPS = 100_000  # The most groups examined for one program.
 _ZERO = 1e-9
 
 
 def _groups(moves: Floats) -> Floats | None:
-    """The weights of each smallest group of rows that sums to 0; None if there may be too many."""
+    """The positive weights of each minimal group of rows that sums to 0; None if too many."""
     sizes = np.linalg.norm(moves, axis=1)
     still, moving = sizes < _ZERO, np.flatnonzero(sizes >= _ZERO)
     lengths = range(2, min(moves.shape[1] + 1, len(moving)) + 1)
@@ -64,9 +65,10 @@ def _edges(
 def regret_programs(
     solved: geometry.Solutions, rows: NDArray[np.intp], kl_inf: Floats
 ) -> tuple[Programs, Challenges, NDArray[np.bool_]]:
-    """The programs of some rows of a batch, their challenges, and for which those are complete.
+    """The programs of some rows of a batch, their challenges, and which have all of theirs.
 
-    Where there are too many, each arm is raised alone by its largest gap.
+    A program with too many challenges to list gets one for each arm: raising that arm alone by its
+    largest gap.
     """
     gaps, (_, arms, resources) = solved.gaps[rows], solved.net.shape
     worse = (gaps > 0) & (gaps < np.inf)

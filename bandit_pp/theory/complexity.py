@@ -31,9 +31,9 @@ class SampleComplexity(Printable):
     """How hard the best mix is to identify."""
 
     constant: float
-    """T*. It is never too high, and is infinite for a tie with no tolerance."""
+    """T*, or a lower bound on it. It is infinite for a tie with no tolerance."""
     upper: float
-    """The most that T* can be."""
+    """An upper bound on T*."""
     shares: xr.DataArray
     """Each arm's share of the pulls that reach T*. They are NaN where T* is 0 or infinite."""
     tolerance: float
@@ -64,7 +64,7 @@ class SampleComplexity(Printable):
 
 
 def _challenges(bandit: Bandit, tolerance: float) -> Challenges | None:
-    """One for each vertex that must be ruled out; None if one ties with the best."""
+    """A challenge for each vertex that must be ruled out; None if one ties with the best."""
     (bases, values), arms = bandit.setting.vertices, len(bandit.names)
     played = np.where(bases < arms, values, 0.0)
     best = int((played * bandit.gains[bases % arms]).sum(axis=1).argmax())
@@ -97,7 +97,7 @@ def _challenges(bandit: Bandit, tolerance: float) -> Challenges | None:
 
 
 def _program(bandit: Bandit) -> information.Programs:
-    """Its columns are the arms' pulls, and what they leave unspent of each resource."""
+    """The program for T*. Its columns are the arms' pulls, then each resource's slack."""
     setting = bandit.setting
     net, slacks = setting.units.scaled, len(setting.resources)
     start: Floats = equal_shares(net, setting.usable)

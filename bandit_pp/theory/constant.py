@@ -1,7 +1,7 @@
 r"""The regret constant M at a batch of points.
 
-For independent arms on a regular program it is :math:`\sum_j \phi_j / K_j`. On a degenerate
-program, and where arms share parameters, it takes the information program.
+For independent arms on a regular program M is :math:`\sum_j \phi_j / K_j`. On a degenerate program,
+and where arms share parameters, M comes from the information program.
 """
 
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from bandit_pp.theory import information
 from bandit_pp.theory.allocation import solve_programs
 from bandit_pp.theory.challenges import regret_programs
 
-TOLERANCE = 1e-6  # The bounds have met once they are this near, relatively.
+TOLERANCE = 1e-6  # The relative gap at which the lower and upper bounds count as equal.
 _FOR_DRAWS = 1e-3  # The same, for those draws of a posterior that need a search.
 VARIABLES: dict[str, tuple[tuple[str, ...], Any]] = {
     **dict.fromkeys(("constant", "upper", "value"), ((), float)),
@@ -32,7 +32,7 @@ VARIABLES: dict[str, tuple[tuple[str, ...], Any]] = {
 
 @dataclass
 class Constants:
-    """M by point, as each arm's part; an upper bound; and each arm's pulls per unit of log n."""
+    """By point: each arm's part of M, an upper bound on M, and each arm's pulls per log n."""
 
     terms: Floats
     upper: Floats
@@ -56,7 +56,7 @@ def constants(
     kl_inf: Floats,
     tolerance: float = TOLERANCE,
 ) -> Constants:
-    """M from the solved allocation programs and each arm's K. It is NaN where K is."""
+    """M from the solved allocation programs and each arm's K. It is NaN where K is NaN."""
     worse = (solved.gaps > 0) & (solved.gaps < np.inf)
     with np.errstate(divide="ignore", over="ignore"):
         exploration = np.where(np.isnan(kl_inf), np.nan, np.where(worse, 1 / kl_inf, 0.0))
@@ -95,9 +95,9 @@ def bounds(
 ) -> dict[str, Any]:
     """Compute ``VARIABLES`` at ``size`` points. ``net`` is (1 or size, arm, resource).
 
-    These are the steps of :func:`lower_bound`, without its evidence. Infeasible problems get NaN.
-    Where K needs a search, so do K and M for all but ``searched`` evenly spaced points. ``known``
-    holds the means and their errors, if they have been computed already.
+    These are the steps of :func:`lower_bound`, without its supporting detail. Infeasible problems
+    get NaN. Where K needs a search, K and M are NaN at all but ``searched`` evenly spaced points.
+    ``known`` holds the means and their errors, if they have been computed already.
     """
     means, errors = model.means(batch, size) if known is None else known
     require_finite_means(model, means, "some of these parameters")

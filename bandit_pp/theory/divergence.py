@@ -84,7 +84,7 @@ def chernoff_power(
 
 
 def _nearest_rivals(family: Finite, truth: Any) -> list[Any]:
-    """Those that may have the least Chernoff rate, which is 1 to 2 times the rate at s = 1/2."""
+    """The rivals that may have the least Chernoff rate, which is 1 to 2 times that at s = 1/2."""
     rivals = family.rivals(truth)
     if rivals and isinstance(family.kl(truth, rivals[0]), Estimate):  # Each would be simulated.
         return sorted(rivals, key=lambda rival: family.kl(truth, rival))[:4]

@@ -1,13 +1,14 @@
 r"""The regret to expect of a good policy at a finite horizon. It is an approximation, not a bound.
 
 With k arms, a worse arm whose largest share is x gets about :math:`\log(1 + n K x / k) / K` pulls.
-That is its even part of the rounds while it cannot be told from the best, and tends to
-:math:`\log n / K`. A strict budget adds the worth of the balance that is left over, and a
-reserve takes away what it buys.
+That is an equal share of the rounds while the arm cannot be told from the best, and tends to
+:math:`\log n / K`. A strict budget adds the value of the balance left at the end, and a reserve
+subtracts the reward that it buys.
 
-A budget also adds the risk of giving up a dear arm of the mix. Its share is x, a drop of d in its
-mean would leave a resource unspent, and that takes a divergence of K. The risk is about
-:math:`\frac23 x^3 d n / (1 + n K / 4)^2`, a form fitted to the default policy on two normal arms.
+A budget also adds the risk of wrongly abandoning an expensive arm of the mix. Let x be its share, d
+the drop in its mean that would leave a resource unspent, and K the divergence to that mean. The
+risk is about :math:`\frac23 x^3 d n / (1 + n K / 4)^2`, a form fitted to the default policy on two
+normal arms.
 """
 
 import dataclasses
@@ -39,14 +40,14 @@ class Forecast(float):
 
 
 def _unspent(bound: Any) -> float:
-    """The worth of the balance left over: half a dear pull, or more with several resources."""
+    """The value of the final balance: half an expensive pull, or more with several resources."""
     setting, best = bound.bandit.setting, bound.allocation
     steps = np.ptp(setting.costs[best.shares.values > 0], axis=0)
     return float(best.prices.values @ steps) * (1.5 if len(steps) > 1 else 0.5) * setting.strict
 
 
 def _risk_of_idling(bound: Any, horizons: Floats) -> Floats:
-    """The regret from runs that wrongly give up a dear arm, and so leave a resource unspent."""
+    """The regret from runs that wrongly abandon an expensive arm, leaving a resource unspent."""
     setting, shares, prices = bound.bandit.setting, bound.allocation.shares, bound.allocation.prices
     played, binding = shares.values > 0, prices.values > 0
     if not binding.any():
@@ -64,7 +65,7 @@ def _risk_of_idling(bound: Any, horizons: Floats) -> Floats:
 
 
 def _explored(even: Floats, kl_inf: Floats) -> Floats:
-    """The pulls of worse arms, given their even parts of each horizon."""
+    """The pulls of worse arms, given what an equal split would give them at each horizon."""
     with np.errstate(invalid="ignore"):
         learning = np.log1p(even * kl_inf) / kl_inf
     return np.where(kl_inf > 0, np.fmax(learning, np.minimum(even, 1)), even)
@@ -76,7 +77,7 @@ def expected(bound: Any, horizons: Floats) -> tuple[Floats, Floats]:
     worse = (gaps > 0) & (gaps < np.inf)
     even = horizons[:, None] * setting.reach[worse] / len(setting.usable)
     explored = _explored(even, bound.kl_inf.values[worse])
-    if setting.model.joint:  # Each arm may be ruled out by itself, or all as the program would.
+    if setting.model.joint:  # Take the cheaper: rule out each arm alone, or as the program does.
         with np.errstate(divide="ignore"):
             planned = _explored(even, 1 / bound.exploration.values[worse])
         explored = np.where(((planned - explored) @ gaps[worse] < 0)[:, None], planned, explored)
@@ -91,7 +92,7 @@ def expected(bound: Any, horizons: Floats) -> tuple[Floats, Floats]:
 
 
 def _with_mix(bound: Any, horizon: float, explored: Floats) -> Floats:
-    """Give the other rounds to the arms of the best mix, so that what binds is just used up."""
+    """Give the other rounds to the best mix's arms, so that binding resources are used up."""
     setting, best = bound.bandit.setting, bound.allocation
     played, binding = best.shares.values > 0, best.prices.values > 0
     pulls = explored + (horizon - explored.sum()) * best.shares.values

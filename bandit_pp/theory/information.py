@@ -4,11 +4,11 @@ r"""The information program (Graves and Lai 1997), by cutting planes.
           \sum_j \eta_j KL_j(\text{truth}, \text{rival}) \ge 1 \text{ for every rival}.
 
 cvxpy solves the linear program over the rivals found so far, which gives a lower bound. The model
-then finds the closest rivals under some pulls. Dividing those pulls by the least divergence makes
-them feasible, which gives an upper bound, as far as the model's search is global.
+then finds the closest rivals at a trial vector of pulls. Dividing that vector by the least weighted
+divergence makes it feasible, which gives an upper bound if the model's search is global.
 
-The pulls that are tried lie between the linear program's and the best feasible ones (Ben-Ameur and
-Neto 2007), so every arm has some. A batch of programs shares each linear program.
+The trial vector lies between the linear program's solution and the best feasible one (Ben-Ameur and
+Neto 2007), so every arm has some pulls. A batch of programs is solved as one linear program.
 """
 
 import contextlib
@@ -25,9 +25,11 @@ from bandit_pp.problem.rivals import RivalSearch
 from bandit_pp.theory.allocation import TIGHT
 
 MOST_ROUNDS = 150
-_INSIDE = 0.3  # The part of the best feasible pulls in those that are tried.
-_IDLE = 2.0  # A challenge whose last rival is this far off rests, until a thorough round.
-_CUTS = 4  # The most that a round adds to one program, per arm.
+_INSIDE = 0.3  # The weight of the best feasible pulls in the trial vector.
+# A challenge is skipped, except in a thorough round, if its last rival's weighted divergence is at
+# least this.
+_IDLE = 2.0
+_CUTS = 4  # The most cuts that a round adds to one program, per arm.
 _SOLVERS: tuple[dict[str, Any], ...] = (  # In turn, until one succeeds.
     {"solver": "HIGHS", **TIGHT},
     {"solver": "HIGHS", "warm_start": False},
@@ -45,7 +47,7 @@ class Programs:
     start: (
         Floats  # By program and arm: pulls to try first, positive for every arm that may have some.
     )
-    start_cost: Floats  # At least what those cost, with whatever balances them.
+    start_cost: Floats  # An upper bound on the cost of ``start``, with the columns that balance it.
 
 
 @dataclass
@@ -58,7 +60,8 @@ class Solutions:
     rounds: int = 0
     challenges: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, np.intp))
     divergences: Floats = field(default_factory=lambda: np.zeros((0, 0)))
-    parts: Floats = field(default_factory=lambda: np.zeros(0))  # Of the lower bound.
+    # Each cut's part of the lower bound.
+    parts: Floats = field(default_factory=lambda: np.zeros(0))
     marks: list[Any] = field(default_factory=list)
 
     def binding(self) -> list[tuple[int, Any, float]]:

@@ -26,7 +26,7 @@ LONGEST_SIMULATION = 1e11
 
 
 def experiment(arm: Arm, seed: int) -> lock_on.Experiment:
-    """The compiled truth of an arm, and a belief about its candidates."""
+    """An arm's truth in compiled form, with a belief about its candidates."""
     family = candidates_of(arm, "Lock-on")
     return lock_on.Experiment(
         source=family.sampler(arm.values),
@@ -145,7 +145,7 @@ def error_probability(
         "runs",
         None,
     )
-    steadied = (counts + 1) / (runs + 2)  # So that no mistakes seen is not mistaken for certainty.
+    steadied = (counts + 1) / (runs + 2)  # So that a count of 0 does not get a standard error of 0.
     return _labelled(n, (counts / runs)[places], np.sqrt(steadied * (1 - steadied) / runs)[places])
 
 
