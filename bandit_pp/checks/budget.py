@@ -105,7 +105,7 @@ def budget_never_exceeded(runs: xr.Dataset, bandit: Bandit) -> Verdict:
 def budget_kept_on_average(runs: xr.Dataset, bandit: Bandit) -> Verdict:
     """Check the average rule: the mean overspend is o(n) in every resource. Asymptotic.
 
-    It is inconsistent with an overspend that grows linearly, past what opening pulls explain.
+    The verdict is inconsistent if the overspend grows linearly, past what opening pulls explain.
 
     >>> coin = bp.families.Bernoulli()
     >>> arms = [coin.at(p=0.3), coin.at(p=0.6)]

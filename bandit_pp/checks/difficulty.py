@@ -1,9 +1,9 @@
-r"""How much exploring a problem excuses by a given horizon.
+r"""How much exploration a problem justifies by a given horizon.
 
-A good policy's regret is linear until it has pulled each worse arm some :math:`\log n / K_j` times,
-so fast growth alone condemns nothing. It counts against a policy only past an *allowance*: four
-times :math:`\log n / K_j` pulls, with :math:`K_j` lowered to what the sample means alone can tell.
-That is the level which UCB1 approaches.
+A good policy's regret is linear until it has pulled each worse arm about :math:`\log n / K_j`
+times, so fast growth alone proves no fault. Growth counts against a policy only past an
+*allowance*: four times :math:`\log n / K_j` pulls, with :math:`K_j` lowered to the information that
+the sample means alone carry. That is the level which UCB1 approaches.
 """
 
 import math
@@ -43,7 +43,7 @@ def _nearest(arm: Arm, shifts: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Difficulty:
-    """A problem at one horizon."""
+    """The exploration that a problem justifies at one horizon."""
 
     horizon: float
     needed: float
@@ -53,7 +53,7 @@ class Difficulty:
     loss: float
     """The allowance of regret."""
     grain: float
-    """The regret of a few pulls under a budget, which whole pulls alone can cause."""
+    """The regret that whole pulls alone can cause under a budget: that of a few pulls."""
 
     @property
     def short(self) -> bool:

@@ -1,9 +1,10 @@
 r"""How a quantity grows over the last factor of ten in time.
 
 Three checkpoints give each run two increments. If the mean is :math:`a + b n^\alpha`, their ratio
-fixes :math:`\alpha` whatever the offset: it is 1 for linear growth, and 0 for logarithmic. An
-exponent is ruled out when the combination of increments that it would cancel has a mean away from
-0 (Fieller's method). Each run gives one number, so its checkpoints' dependence does no harm.
+fixes :math:`\alpha` whatever the offset: :math:`\alpha` is 1 for linear growth, and 0 for
+logarithmic. Each exponent implies that one combination of the increments has mean 0, and is ruled
+out if a t-test rejects that (Fieller's method). Each run contributes one number to the test, so
+dependence between its checkpoints does no harm.
 """
 
 import math
@@ -44,7 +45,10 @@ def chance_of_at_least(count: Any, trials: int, probability: Any) -> Any:
 
 
 def window_of(times: Floats, runs: int) -> list[int] | None:
-    """Where a tenth of the horizon, the horizon and their geometric mean stand, if data allow."""
+    """The indices of the checkpoints nearest horizon / 10, horizon / sqrt(10) and the horizon.
+
+    Returns None if there is too little data to judge growth.
+    """
     if runs < FEWEST_RUNS or len(times) < 3 or times[-1] < FEWEST_ROUNDS:
         return None
     logs = np.log(times / times[-1])
@@ -62,13 +66,13 @@ class Growth:
     slope: tuple[float, float, float]
     exponent: tuple[float, float]
     flat: bool
-    """Whether it gains at most 2% over the window."""
+    """Whether the quantity gains at most 2% over the window."""
     thinning: bool
-    """Whether its amount per round clearly falls, by half over a factor of ten."""
+    """Whether the quantity per round clearly falls, by half over a factor of ten in time."""
 
     @property
     def order(self) -> str:
-        """What the window looks like, which need not be what the limit is."""
+        """The order of growth within the window, which may differ from the limiting one."""
         low, high = self.exponent
         if self.flat or high < -0.25:
             return BOUNDED
@@ -79,7 +83,7 @@ class Growth:
         return LOGARITHMIC if high < 0.5 else UNCLEAR
 
     def outgrows(self, allowance: float) -> bool:
-        """Whether it clearly grows like a power of n, and has clearly passed ``allowance``."""
+        """Whether the quantity clearly grows like a power of n, and is past ``allowance``."""
         return not self.flat and self.exponent[0] > 0.25 and self.level[0] > allowance
 
     @property
@@ -104,7 +108,7 @@ class Growth:
 
 
 def growth_of(values: Floats, times: Floats, grain: float) -> Growth | None:
-    """Measure values by run and time. Gains below ``grain`` are whole-pull effects, not growth."""
+    """The growth of values by run and time. Gains below ``grain`` are rounding to whole pulls."""
     places = window_of(times, len(values))
     if places is None:
         return None

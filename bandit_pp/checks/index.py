@@ -1,8 +1,8 @@
 """The two conditions that make an index an upper confidence bound (Prokopiou 2014, A1 and A2).
 
-One arm is fed its observations in turn, and after each the policy's own compiled score is read at
-many rounds T. A far T costs no more than a near one, so they reach well past any head start that
-a policy's constants give it.
+One arm is given its observations in turn, and after each the policy's own compiled score is
+evaluated at many rounds T. A large T costs no more than a small one, so T reaches far beyond any
+range in which a policy's constants could hide a fault.
 """
 
 import functools
@@ -34,7 +34,7 @@ from bandit_pp.problem import Bandit
 from bandit_pp.theory.divergence import require_arm
 
 _LAST_ROUND = 10**12
-_SOLVER_ERROR = 1e-6  # Upper bounds come from iterations, which stop this near.
+_SOLVER_ERROR = 1e-6  # Upper bounds come from iterations that stop at this tolerance.
 
 
 @kernel
@@ -68,7 +68,7 @@ def _tabulate(
 def _tables(
     policy: Policy, subject: Arm | Bandit, rounds: Floats, runs: int, observations: int, seed: int
 ) -> Iterator[tuple[str, Arm, int, Iterator[Floats]]]:
-    """For each affordable arm: its label, itself, its opening pulls and each run's scores."""
+    """For each affordable arm: its label, the arm, its first pulls and each run's scores."""
     if not isinstance(policy, Policy):
         raise InputError(f"policy is {policy!r}. Give one such as bp.policies.KLUCB().")
     if policy.compiled_score() is None:

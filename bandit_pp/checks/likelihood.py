@@ -68,7 +68,7 @@ def _named(family: Finite, member: Parameters) -> str:
 
 
 def separation(arm: Arm, family: Finite) -> Result:
-    """Whether the nearest rival differs from the truth, a clause that says so, and the numbers."""
+    """A verdict on whether the nearest rival differs from the truth, its wording and numbers."""
     rates = divergences(arm)
     nearest = int(np.argmin(rates))
     rate, name = rates[nearest], _named(family, family.rivals(arm.values)[nearest])
@@ -78,8 +78,8 @@ def separation(arm: Arm, family: Finite) -> Result:
     return positive(rate), f"The nearest rival, {name}, is at a divergence of {rate:.3g}", numbers
 
 
-def _strays(arm: Arm, family: Finite, reverse: bool) -> list[Parameters]:
-    """Rivals that rule out something the truth gives; in reverse, that give what it rules out."""
+def _support_mismatches(arm: Arm, family: Finite, reverse: bool) -> list[Parameters]:
+    """The rivals whose support lacks part of the truth's; with ``reverse``, that exceed it."""
     found = []
     for rival, rate in zip(family.rivals(arm.values), divergences(arm, reverse), strict=True):
         own, other = (rival, arm.values) if reverse else (arm.values, rival)
@@ -104,7 +104,10 @@ def absolutely_continuous(subject: Arm | Bandit) -> Verdict:
     """
 
     def judge(arm: Arm, family: Finite) -> Result:
-        narrow, wide = _strays(arm, family, False), _strays(arm, family, True)
+        narrow, wide = (
+            _support_mismatches(arm, family, False),
+            _support_mismatches(arm, family, True),
+        )
         largest = float(max(divergences(arm) + divergences(arm, True)))
         numbers = {"rivals": len(family.members) - 1, "largest divergence": largest}
         if narrow or wide:
@@ -135,7 +138,7 @@ def identifiable(subject: Arm | Bandit, *, seed: int = 0) -> Verdict:
         verdict, clause, numbers = separation(arm, family)
         if verdict == FAILS:
             return FAILS, f"{clause}, so its ratio is always 1.", numbers
-        for rival in _strays(arm, family, True):
+        for rival in _support_mismatches(arm, family, True):
             series = arm.sample(_STEPS, seed)
             steps = Arm(family, rival).log_densities(series) - arm.log_densities(series)
             if (top := math.exp(min(steps[1:].max(), 700))) <= 1 + 1e-12:
@@ -150,7 +153,7 @@ def identifiable(subject: Arm | Bandit, *, seed: int = 0) -> Verdict:
 
 
 def _drifts(arm: Arm, family: Finite, seed: int) -> Any:
-    """For each path, the sum of the ratio's relative steps from where it stands above 2."""
+    """For each path, the sum of the likelihood ratio's relative changes while it is above 2."""
     belief, truth = family.belief(()), family.position(arm.values)
     relative, counts = np.empty((_PATH_STEPS, len(family.members))), np.empty(_PATH_STEPS, np.int64)
     drifts = np.empty(min(_PATHS, 1_000_000 // len(family.members)))
@@ -174,7 +177,7 @@ def submartingale(subject: Arm | Bandit, *, seed: int = 0) -> Verdict:
     seed = validation.seed(seed)
 
     def judge(arm: Arm, family: Finite) -> Result:
-        if not (wide := _strays(arm, family, True)):
+        if not (wide := _support_mismatches(arm, family, True)):
             evidence = "Each rival's ratio is a martingale, as none gives what the truth rules out."
             return _exact(arm), evidence, {"largest divergence": float(max(divergences(arm, True)))}
         low, drift, high = map(float, interval(_drifts(arm, family, seed)))

@@ -96,7 +96,7 @@ def swac(subject: Arm | Bandit) -> Verdict:
 
 
 def lock_on_tail(times: xr.Dataset, arm: Arm) -> Verdict:
-    """Hold simulated lock-on times against the tail bound behind A4 and A7. Statistical.
+    """Compare simulated lock-on times with the tail bound behind A4 and A7. Statistical.
 
     >>> arm = bp.families.Normal(sigma=1).restricted_to(mu=[0, 1]).at(mu=0)
     >>> bp.checks.lock_on_tail(bp.lock_on_times(arm, runs=1000, seed=1), arm).verdict

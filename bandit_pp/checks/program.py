@@ -126,7 +126,8 @@ def _finite_regret(bandit: Bandit, bound: Bound | None, possible: bool) -> Verdi
 def finite_regret_possible(bandit: Bandit, *, bound: Bound | None = None) -> Verdict:
     """Check that M = 0, without which no policy that is good everywhere has finite regret. Exact.
 
-    With finite candidates and no budget it is also enough, and ``LikelihoodUCB`` does it.
+    With finite candidates and no budget, M = 0 is also sufficient: ``LikelihoodUCB`` then has
+    finite regret.
 
     >>> low, high = (bp.families.Bernoulli().restricted_to(p=p) for p in ([0.1, 0.3], [0.6, 0.8]))
     >>> bp.checks.finite_regret_possible(bp.Bandit([low.at(p=0.1), high.at(p=0.6)])).verdict

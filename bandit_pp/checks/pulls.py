@@ -31,8 +31,8 @@ _UNLUCKY = 0.02  # The share of runs in which a sound policy may neglect a best 
 def every_arm_pulled(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = None) -> Verdict:
     """Check that every affordable arm is pulled infinitely often (Prokopiou 2014, lemma 1).
 
-    Asymptotic. A sound policy may rest a bad arm for very long, which is inconclusive. It is
-    inconsistent with runs that drop an arm of the best mix, and pay for it in linear regret.
+    Asymptotic. A sound policy may leave a bad arm unpulled for very long, which is inconclusive.
+    The verdict is inconsistent if runs abandon an arm of the best mix and have linear regret.
 
     >>> coin = bp.families.Bernoulli()
     >>> problem = bp.Bandit([coin.at(p=0.3), coin.at(p=0.6)])
@@ -42,14 +42,14 @@ def every_arm_pulled(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = 
     """
     reading.require_same_problem(runs, bandit)
     bound, times = reading.bound_of(bandit, bound), reading.times_of(runs)
-    hard, loss, usable = (
+    difficulty, loss, usable = (
         difficulty_of(bound, times[-1]),
         losses(runs, bandit),
         bandit.setting.usable,
     )
     best, findings = bound.allocation.shares.values[usable] > 0, []
     for policy, pulls in reading.read(runs, "pulls").items():
-        growth = growth_of(loss[policy], times, hard.grain)
+        growth = growth_of(loss[policy], times, difficulty.grain)
         if growth is None:
             findings.append(Finding(policy, INCONCLUSIVE, TOO_LITTLE))
             continue
@@ -59,7 +59,7 @@ def every_arm_pulled(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = 
         dropped = best & (chance < FALSE_ALARM / best.sum())
         arm = int((idle * dropped if dropped.any() else idle).argmax())
         verdict = INCONCLUSIVE if dropped.any() or 2 * idle[arm] > total else CONSISTENT
-        if dropped.any() and growth.order == LINEAR and growth.outgrows(hard.loss):
+        if dropped.any() and growth.order == LINEAR and growth.outgrows(difficulty.loss):
             verdict = INCONSISTENT
         name = bandit.names[usable[arm]]
         evidence = (
@@ -74,12 +74,12 @@ def every_arm_pulled(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = 
 
 
 def pull_growth(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = None) -> Verdict:
-    """Hold the slope of each worse arm's pulls in log n against 1 / K. Asymptotic.
+    """Compare the slope of each worse arm's pulls in log n with 1 / K. Asymptotic.
 
     For a joint model or a degenerate program, ``bound.exploration`` takes the place of 1 / K.
 
-    It is consistent with a slope within a factor of four of 1 / K, and inconsistent with pulls
-    that grow like a power of n, past what exploring can explain. Too few pulls are inconclusive.
+    The verdict is consistent for a slope within a factor of four of 1 / K. It is inconsistent if
+    pulls grow like a power of n, past what exploring can explain. Too few pulls are inconclusive.
 
     >>> coin = bp.families.Bernoulli()
     >>> problem = bp.Bandit([coin.at(p=0.3), coin.at(p=0.6)])
@@ -90,12 +90,12 @@ def pull_growth(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = None)
     """
     reading.require_same_problem(runs, bandit)
     bound, times = reading.bound_of(bandit, bound), reading.times_of(runs)
-    hard, loss, findings = difficulty_of(bound, times[-1]), losses(runs, bandit), []
+    difficulty, loss, findings = difficulty_of(bound, times[-1]), losses(runs, bandit), []
     # On a degenerate program an arm without a reduced cost can be pulled for free.
     worse = np.flatnonzero((bound.allocation.reduced_costs.values > 0) & (bandit.setting.reach > 0))
     rates, due = bound.exploration.values, "1 / K" if bound.method == FORMULA else "exploration"
     for policy, pulls in reading.read(runs, "pulls").items():
-        total = growth_of(loss[policy], times, hard.grain)
+        total = growth_of(loss[policy], times, difficulty.grain)
         if total is None or not len(worse):
             why = TOO_LITTLE if len(worse) else "No affordable arm is worse than the best mix."
             findings.append(Finding(policy, INCONCLUSIVE, why))
@@ -105,12 +105,14 @@ def pull_growth(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = None)
             assert growth is not None
             low, slope, high = growth.slope
             near = rate / 4 <= slope <= 4 * rate and low > 0 if rate else growth.flat
-            settled = near and not hard.short and growth.order not in (POLYNOMIAL, LINEAR)
+            settled = near and not difficulty.short and growth.order not in (POLYNOMIAL, LINEAR)
             verdict = CONSISTENT if settled else INCONCLUSIVE
             # A cheap arm also pays for exploring others, so the whole loss must be too large too.
-            if growth.outgrows(hard.pulls[arm]) and total.level[0] > hard.loss:
+            if growth.outgrows(difficulty.pulls[arm]) and total.level[0] > difficulty.loss:
                 verdict = INCONSISTENT
-            excuse = f"; {hard.excuse}" if hard.short and verdict == INCONCLUSIVE else ""
+            excuse = (
+                f"; {difficulty.excuse}" if difficulty.short and verdict == INCONCLUSIVE else ""
+            )
             evidence = (
                 f"Pulls of arm {bandit.names[arm]!r} have a slope of {low:,.5g} to {high:,.5g} in "
                 f"log n over {growth.rounds}, beside {due} = {rate:,.5g}{excuse}."
@@ -173,7 +175,7 @@ def _shares(
 
 
 def lock_on_shares(runs: xr.Dataset, bandit: Bandit, policies: Any = None) -> Verdict:
-    """Hold Φ^g's shares of the pulls against ``LockOnIndex.limiting_shares``. Asymptotic.
+    """Compare Φ^g's shares of the pulls with ``LockOnIndex.limiting_shares``. Asymptotic.
 
     A dataset cannot hold a function, so give the ``policies`` if one has its own ``score``.
 

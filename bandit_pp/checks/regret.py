@@ -1,7 +1,7 @@
 """What regret is made of, and how it grows (Burnetas, Kanavetas and Katehakis 2017).
 
-Consistency and uniform speed speak of every parameter, and a study sees one. So it can count
-against them, but never establish them.
+Consistency and uniformly fast convergence are claims about every parameter, and a study sees only
+one. So a study can count against them, but never establish them.
 """
 
 import math
@@ -46,8 +46,8 @@ def regret_decomposition(
 ) -> Verdict:
     r"""Check :math:`n z - \sum \mu_j T_j = \sum \phi_j T_j + g \cdot (n C - \text{spent})`. Exact.
 
-    Both sides are recomputed from ``pulls`` at every checkpoint of every run, and held against
-    each other and against the recorded regret and effects.
+    Both sides are recomputed from ``pulls`` at every checkpoint of every run, and compared with
+    each other and with the recorded regret and effects.
 
     >>> coin = bp.families.Bernoulli()
     >>> trial = bp.Bandit([coin.at(p=0.3), coin.at(p=0.6)], bp.Budget([1, 4], per_round=2))
@@ -106,28 +106,28 @@ def _judge(
         values = {policy: loss + surplus[policy].clip(0) for policy, loss in values.items()}
     elif _on_average(bound.bandit):
         name = "The optimality effect"
-    hard, findings = difficulty_of(bound, times[-1]), []
+    difficulty, findings = difficulty_of(bound, times[-1]), []
     for policy, loss in values.items():
-        growth = growth_of(loss, times, hard.grain)
+        growth = growth_of(loss, times, difficulty.grain)
         if growth is None:
             findings.append(Finding(policy, INCONCLUSIVE, TOO_LITTLE))
             continue
-        verdict, clause = judge(growth, hard)
-        if verdict != INCONSISTENT and hard.short:
-            verdict, clause = INCONCLUSIVE, f"{clause}; {hard.excuse}"
-        numbers = growth.numbers | {"M": float(bound.constant), "allowance": hard.loss}
+        verdict, clause = judge(growth, difficulty)
+        if verdict != INCONSISTENT and difficulty.short:
+            verdict, clause = INCONCLUSIVE, f"{clause}; {difficulty.excuse}"
+        numbers = growth.numbers | {"M": float(bound.constant), "allowance": difficulty.loss}
         findings.append(Finding(policy, verdict, f"{name} {clause}.", numbers, growth.window))
     return tuple(findings)
 
 
-def _against_allowance(growth: Growth, hard: Difficulty) -> str:
-    return f"ends at {growth.level[1]:,.5g} where exploring can explain {hard.loss:,.5g}"
+def _against_allowance(growth: Growth, difficulty: Difficulty) -> str:
+    return f"ends at {growth.level[1]:,.5g} where exploring can explain {difficulty.loss:,.5g}"
 
 
 def policy_consistent(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = None) -> Verdict:
     """Check that each policy is feasible and has regret o(n). Asymptotic.
 
-    It is inconsistent with regret that grows linearly, past what exploring can explain.
+    The verdict is inconsistent if regret grows linearly, past what exploring can explain.
 
     >>> coin = bp.families.Bernoulli()
     >>> problem = bp.Bandit([coin.at(p=0.3), coin.at(p=0.6)])
@@ -136,14 +136,14 @@ def policy_consistent(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None =
     'consistent'
     """
 
-    def judge(growth: Growth, hard: Difficulty) -> tuple[str, str]:
-        if growth.order == LINEAR and growth.outgrows(hard.loss):
+    def judge(growth: Growth, difficulty: Difficulty) -> tuple[str, str]:
+        if growth.order == LINEAR and growth.outgrows(difficulty.loss):
             return (
                 INCONSISTENT,
-                f"is linear over {growth.rounds}, and {_against_allowance(growth, hard)}",
+                f"is linear over {growth.rounds}, and {_against_allowance(growth, difficulty)}",
             )
         falls = "falls" if growth.thinning else "does not clearly fall"
-        final = growth.level[1] / hard.horizon
+        final = growth.level[1] / difficulty.horizon
         clause = f"per round {falls} over {growth.rounds}, and ends at {final:.3g}"
         return CONSISTENT if growth.thinning and growth.order != LINEAR else INCONCLUSIVE, clause
 
@@ -158,7 +158,8 @@ def policy_consistent(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None =
 def uniformly_fast(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = None) -> Verdict:
     """Check that regret grows more slowly than every power of n. Asymptotic.
 
-    It is inconsistent with an exponent clearly above 1/4, past what exploring can explain.
+    The verdict is inconsistent if regret has an exponent clearly above 1/4, and is past what
+    exploring can explain.
 
     >>> coin = bp.families.Bernoulli()
     >>> problem = bp.Bandit([coin.at(p=0.3), coin.at(p=0.6)])
@@ -167,32 +168,34 @@ def uniformly_fast(runs: xr.Dataset, bandit: Bandit, *, bound: Bound | None = No
     'inconsistent'
     """
 
-    def judge(growth: Growth, hard: Difficulty) -> tuple[str, str]:
+    def judge(growth: Growth, difficulty: Difficulty) -> tuple[str, str]:
         clause = f"{growth.power} over {growth.rounds}"
         if growth.order in (BOUNDED, LOGARITHMIC):
             return CONSISTENT, clause
-        verdict = INCONSISTENT if growth.outgrows(hard.loss) else INCONCLUSIVE
+        verdict = INCONSISTENT if growth.outgrows(difficulty.loss) else INCONCLUSIVE
         return (
             verdict,
-            clause if hard.short else f"{clause}, and {_against_allowance(growth, hard)}",
+            clause
+            if difficulty.short
+            else f"{clause}, and {_against_allowance(growth, difficulty)}",
         )
 
     reading.require_same_problem(runs, bandit)
     return Verdict("uniformly_fast", _judge(runs, reading.bound_of(bandit, bound), judge))
 
 
-def _order_verdict(growth: Growth, hard: Difficulty, order: str) -> str:
+def _order_verdict(growth: Growth, difficulty: Difficulty, order: str) -> str:
     seen = growth.order
     if seen == order:
         return CONSISTENT
     if order == BOUNDED:
-        steady = seen == LOGARITHMIC and growth.exponent[0] > -0.25 and not hard.short
-        refuted = steady or growth.outgrows(hard.loss)
+        steady = seen == LOGARITHMIC and growth.exponent[0] > -0.25 and not difficulty.short
+        refuted = steady or growth.outgrows(difficulty.loss)
     elif order == LOGARITHMIC or seen in (POLYNOMIAL, LINEAR):
         # A flat stretch does not refute log n, since exploring may resume.
-        refuted = growth.outgrows(hard.loss)
+        refuted = growth.outgrows(difficulty.loss)
     else:
-        refuted = seen != UNCLEAR and not hard.short
+        refuted = seen != UNCLEAR and not difficulty.short
     return INCONSISTENT if refuted else INCONCLUSIVE
 
 
@@ -206,7 +209,7 @@ def regret_growth(
 ) -> Verdict:
     """Name the order of regret, and give an interval for its slope in log n beside M. Asymptotic.
 
-    A slope below M counts against nothing, since good policies approach M from below.
+    A slope below M is no fault, since good policies approach M from below.
 
     Parameters
     ----------
@@ -231,8 +234,8 @@ def regret_growth(
     limit = math.inf if constant in (None, math.inf) else validation.number("constant", constant, 0)
     solved = reading.bound_of(bandit, bound)
 
-    def judge(growth: Growth, hard: Difficulty) -> tuple[str, str]:
-        verdict, (low, _, high) = _order_verdict(growth, hard, claim), growth.slope
+    def judge(growth: Growth, difficulty: Difficulty) -> tuple[str, str]:
+        verdict, (low, _, high) = _order_verdict(growth, difficulty, claim), growth.slope
         if order is None and solved.constant == 0 and growth.order == BOUNDED:
             verdict = CONSISTENT
         looks = "has no clear order" if growth.order == UNCLEAR else f"looks {growth.order}"
@@ -241,8 +244,8 @@ def regret_growth(
             f"beside M = {solved.constant:,.4g}"
         )
         if low > limit and not growth.flat and verdict != INCONSISTENT:
-            far = min(low, growth.level[0] / math.log(hard.horizon)) > 2 * limit
-            verdict = INCONSISTENT if far and not hard.short else INCONCLUSIVE
+            far = min(low, growth.level[0] / math.log(difficulty.horizon)) > 2 * limit
+            verdict = INCONSISTENT if far and not difficulty.short else INCONCLUSIVE
         return verdict, clause + f" and the claimed {limit:,.4g}" * (limit < math.inf)
 
     return Verdict("regret_growth", _judge(runs, solved, judge))

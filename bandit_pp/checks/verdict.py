@@ -62,7 +62,7 @@ def _require(verdicts: Iterable["Verdict"], conclusive: bool) -> None:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Verdict(Printable):
-    """The findings of one check. Its verdict, evidence, numbers and window are the worst one's.
+    """The findings of one check. The worst gives its verdict, evidence, numbers and window.
 
     >>> coin = bp.families.Bernoulli()
     >>> result = bp.checks.allocation_optimal(bp.Bandit([coin.at(p=0.3), coin.at(p=0.6)]))

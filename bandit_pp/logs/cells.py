@@ -137,7 +137,7 @@ class Column:
         if cells.dtype.kind in "biuf":
             return cells.to_numpy(dtype=float, na_value=np.nan, copy=True)
         if cells.dtype == object or isinstance(cells.dtype, pd.CategoricalDtype):
-            # A cell that is already a number has no decimal mark to doubt.
+            # A cell that is already a number has no ambiguous decimal mark.
             cells = cells.astype(object)
             typed = np.array([isinstance(cell, _FRACTIONAL) for cell in cells], dtype=bool)
             values = np.empty(len(cells))
@@ -149,7 +149,7 @@ class Column:
     def _parse(self, decimal: str | None) -> NDArray[np.float64]:
         """Read text with the one decimal mark that suits the whole column."""
         cells = self.cells
-        # Between commas, 1.234 is taken at its word. Elsewhere it may be a thousand and more.
+        # In a comma-separated file, 1.234 is a decimal. Elsewhere the point may separate thousands.
         trusted = decimal == "." or (decimal is None and self.table.separator == ",")
         if decimal != "," and pd.api.types.is_string_dtype(cells) and cells.dtype != object:
             with contextlib.suppress(pa.ArrowInvalid):

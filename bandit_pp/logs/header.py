@@ -49,11 +49,11 @@ def find_columns(
         if several and plain:
             raise InputError(f"{table.name} has both 'cost' and {several}. Choose with cost=.")
         costs = _by_resource("cost", "cost" if plain else several)
-        costs = {role: name for role, name in costs.items() if not _rival(role, spends)}
+        costs = {role: name for role, name in costs.items() if not _matching_spend(role, spends)}
     for role, name in costs.items():
-        if rival := _rival(role, spends):
+        if match := _matching_spend(role, spends):
             raise InputError(
-                f"cost= names {name!r} and spend= names {spends[rival]!r}. Give one of them for "
+                f"cost= names {name!r} and spend= names {spends[match]!r}. Give one of them for "
                 "each resource. For several resources, give both as dicts from resource to column."
             )
     if time is None and "time" in free:
@@ -93,8 +93,8 @@ def _resource(option: str, column: str) -> str:
     return (column.partition(":")[2] if prefixed else column).strip()
 
 
-def _rival(cost: str, spends: Mapping[str, Any]) -> str | None:
-    """Find a spend of this cost's resource. A resource with no name may be any of them."""
+def _matching_spend(cost: str, spends: Mapping[str, Any]) -> str | None:
+    """Find a spend column for this cost's resource. A resource with no name matches any."""
     for spend in spends:
         ours, theirs = (key(role.partition(":")[2]) for role in (cost, spend))
         if ours == theirs or not ours or not theirs:

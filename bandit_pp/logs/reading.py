@@ -29,7 +29,7 @@ _OUTCOMES = ("reward", "successes", "count")
 
 @dataclass(frozen=True)
 class _Origin:
-    """Where the rows of a log came from, and how many each arm lost on the way."""
+    """Where the rows of a log came from, and how many of each arm's were dropped."""
 
     checksum: int
     table: Table
@@ -37,8 +37,8 @@ class _Origin:
     outcome: str  # The heading of the column of rewards.
 
 
-# The origin of each living log, by its id. In ``attrs`` it would be copied, compared and saved
-# with the frame, and would follow it through filters that make it wrong.
+# The origin of each log in memory, by its id. In ``attrs`` it would be copied, compared and saved
+# with the frame, and would survive filters that make it wrong.
 _ORIGINS: dict[int, _Origin] = {}
 
 

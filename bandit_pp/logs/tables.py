@@ -120,7 +120,7 @@ def _csv(data: bytes, name: str, names: set[str]) -> Table:
             "Save it with commas (in R, with write.csv), or give the DataFrame from "
             r"pandas.read_csv(path, sep=r'\s+')."
         )
-    else:  # The missing column is the thing to report, whatever lies below.
+    else:  # Report the missing column later, whatever the other lines hold.
         cells = pd.DataFrame(columns=range(len(header)))
     return Table(cells.set_axis(header, axis=1), name, "line ", f" of {name}", separator)
 

@@ -1,7 +1,7 @@
-"""Keep a table's rows of totals from becoming an arm.
+"""Detect a table's rows of totals, so that they are not read as an arm.
 
-A row is a total if both its name and its numbers say so. An arm may be called "All", and an arm
-with any other name may have the sum of two others by chance.
+A row is a total only if both its name and its numbers say so. An arm may be called "All", and an
+arm with any other name may equal the sum of two others by chance.
 """
 
 import re
@@ -16,7 +16,7 @@ from bandit_pp.logs.tables import Table, key
 Floats = NDArray[np.float64]
 Marks = NDArray[np.bool_]
 
-# Hardly any arm has the first kind of name, so a looser match of the numbers is enough for it.
+# Hardly any arm has a name that matches _SURELY, so a looser match of the numbers is enough there.
 _SURELY = re.compile(r"^\W*(grand|sub)?\W?totals?\W*(\(.*\))?$")
 _PERHAPS = re.compile(
     r"(?<![a-z])((grand|sub)?total[es]?|totaal|sum(s|me|ma)?|all|both|overall|combined|pooled"
@@ -67,12 +67,12 @@ def _find(
         ):
             return rows.tolist() if pulls.any() else []
 
-    # Every row of the name must be a sum, and one of several terms: 1 = 1 + 0 proves nothing.
-    honest = np.bincount(codes[rows], ~matches.any(axis=0)) > 0
-    if honest[codes[rows]].all():
+    # Every row with that name must be a sum of several terms: 1 = 1 + 0 proves nothing.
+    genuine = np.bincount(codes[rows], ~matches.any(axis=0)) > 0
+    if genuine[codes[rows]].all():
         return []
     several = _sums(((sizes != 0) | sure).astype(float), rows) >= 2
-    return rows[(matches & several).any(axis=0) & ~honest[codes[rows]]].tolist()
+    return rows[(matches & several).any(axis=0) & ~genuine[codes[rows]]].tolist()
 
 
 def _sums(numbers: Floats, rows: NDArray[np.intp]) -> Floats:

@@ -28,7 +28,7 @@ LOCK_ON = ("lock_on_time", "lock_on_round", "ville_bound")
 def _connect(
     source: loop.Source, family: Family, members: list[Parameters], believed: Family, belief: Belief
 ) -> loop.Source:
-    """Say what a source shows the policy, and what follows its estimate."""
+    """Set what a source shows the policy, and which belief tracks the lock-on time."""
     source.truth = -1
     if family.reward != "observation":
         source.pays_error, source.shows_reward = 1, believed.reward == "observation"
@@ -60,7 +60,7 @@ def _check_assumptions(truths: Truths, policy: Policy) -> None:
 
 @dataclass(frozen=True)
 class Runs:
-    """The work of a study. It keeps the compiled states that no thread is using, by policy."""
+    """The job of a simulation. ``idle`` caches, by policy, compiled states not in use."""
 
     truths: Truths
     policies: tuple[Policy, ...]
@@ -108,7 +108,7 @@ class Runs:
             _check_assumptions(self.truths, policy)
 
     def prepare(self) -> None:
-        """Refuse what cannot be played, and compile the rest, before any work starts."""
+        """Refuse policies that cannot be played, and compile the rest, before any work starts."""
         self.check_assumptions()
         for index in range(len(self.policies)):
             self.idle[index] = [built := self.build(index)]
@@ -143,7 +143,7 @@ class Runs:
             out["feasibility_effect"][:] = (unspent * truths.prices[rows, None]).sum(axis=-1)
             out["balance"][:] = truths.setting.balances(out["balance"], self.times)
             out["lowest_balance"] /= units.per_one
-            falling = slice(truths.setting.paid if truths.setting.rounds else 0)  # A total's do.
+            falling = slice(truths.setting.paid if truths.setting.rounds else 0)  # These only fall.
             out["lowest_balance"][..., falling] = out["balance"][..., falling]
         for name in LOCK_ON if "ville_bound" in out else ():
             out[name][:, [source.truth < 0 for source in study.sources]] = np.nan

@@ -28,7 +28,7 @@ from bandit_pp.stopping.rule import Rule, begin_rule, is_settled, new_rule, obse
 
 
 class Stops(Struct):
-    """Where consecutive runs write how they ended."""
+    """The output arrays of consecutive runs, which record how each ended."""
 
     max_steps: int
     times: Ints
@@ -61,7 +61,7 @@ def _play(state: State, study: loop.Study, rule: Rule, stops: Stops, control: Co
 
 
 def _right_vertices(bandit: Bandit, tolerance: float) -> Any:
-    """Which vertices may be settled on: the only best, or any within a tolerance."""
+    """Which vertices are correct answers: the unique best, or any within the tolerance."""
     (bases, values), arms = bandit.setting.vertices, len(bandit.names)
     shares, gains = np.where(bases < arms, values, 0.0), bandit.gains - bandit.gains.max()
     worth = (shares * gains[bases % arms]).sum(axis=1)
@@ -72,7 +72,7 @@ def _right_vertices(bandit: Bandit, tolerance: float) -> Any:
 
 @dataclass(frozen=True)
 class _Job:
-    """It keeps the compiled states that no thread is using."""
+    """The job of a stopping-time simulation. ``idle`` caches compiled states not in use."""
 
     runs: Runs
     error: float

@@ -22,11 +22,11 @@ if TYPE_CHECKING:
     from bandit_pp.inference.results import Fit
 
 
-MOST_LATE = 10**7  # Of a batch, and of a delay.
+MOST_LATE = 10**7  # The largest batch, and the longest delay.
 
 
 def horizon_of(setting: Setting, horizon: int | None) -> int:
-    """The given horizon, or the default. None is longer than the rounds of a total."""
+    """The given horizon, or the default. It may not exceed the rounds of a total."""
     if horizon is None:
         return setting.rounds or 10_000
     if (horizon := validation.count("horizon", horizon)) > (setting.rounds or horizon):
@@ -50,7 +50,7 @@ def _times(horizon: int, checkpoints: Any) -> NDArray[np.int64]:
 
 
 def labelled_policies(truths: Truths, policies: Any, horizon: int) -> dict[str, Policy]:
-    """The policies by label, each as it plays so many rounds."""
+    """The policies by label, each set up for this horizon."""
     chosen = recommended(truths.setting, horizon=horizon) if policies is None else policies
     found = by_label(chosen, "Give a list such as [bp.policies.Thompson()].", least=1)
     gains = truths.setting.sign * truths.means[0]

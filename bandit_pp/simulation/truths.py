@@ -114,7 +114,7 @@ def _batch(family: Family, members: list[Parameters]) -> Parameters:
 
 
 def _from_prior(setting: Setting, runs: int, seed: int) -> Truths:
-    """Arms of one family take turns in one sequence, so no truth depends on ``runs``."""
+    """Draw truths. Arms of one family alternate in one sequence, so none depends on ``runs``."""
     if joint := setting.model.joint:
         drawn = joint.draw_prior(runs, np.random.default_rng([seed, 0]))
         means, errors = setting.model.means([_batch(joint, drawn)], runs)

@@ -1,4 +1,4 @@
-"""Statistics of times that some runs did not reach. Each is an estimate, its error, and a floor."""
+"""Statistics of right-censored times. Each is an estimate, its standard error and a lower bound."""
 
 import math
 from typing import Any
@@ -18,7 +18,7 @@ def count_rows(censored: Any) -> dict[str, Row]:
 
 
 def moment(values: Floats, censored: Any) -> Row:
-    """A mean over runs. With any run censored it is only a floor."""
+    """A mean over runs. If any run is censored, it is only a lower bound."""
     if censored.any():
         return math.nan, math.nan, values.mean()
     error = values.std(ddof=1) / math.sqrt(len(values)) if len(values) > 1 else math.nan
@@ -26,7 +26,7 @@ def moment(values: Floats, censored: Any) -> Row:
 
 
 def quantile_rows(times: Floats, censored: Any) -> dict[str, Row]:
-    """Quantiles. One is known if it would be the same were every censored run endless."""
+    """Quantiles. One is known only if it would be the same with every censored time infinite."""
     rows, worst = {}, np.where(censored, np.inf, times)
     for name, level in _QUANTILES.items():
         spread = math.sqrt(level * (1 - level) / len(times))
@@ -38,7 +38,7 @@ def quantile_rows(times: Floats, censored: Any) -> dict[str, Row]:
 
 
 def as_table(rows: dict[str, Row], censored: Any) -> pd.DataFrame:
-    """The rows as a table, with the floors only if some run is censored."""
+    """The rows as a table, with the lower bounds only if some run is censored."""
     columns = ["estimate", "standard_error", "at_least"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
     return table if censored.any() else table.drop(columns="at_least")

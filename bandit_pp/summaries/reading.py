@@ -9,7 +9,7 @@ import xarray as xr
 from bandit_pp.errors import InputError
 from bandit_pp.execution import FORMAT_VERSION
 
-# A store fills these with -1, flags with True, and the rest with NaN.
+# In an unfinished store these hold -1, flags hold True, and other variables NaN.
 _COUNTS = ("pulls", "lock_on_time", "stopping_time", "steps")
 _SLAB = 2**22  # Values to read at once, since a store may be larger than memory.
 _REMEDY = (
