@@ -1,10 +1,13 @@
 """A damaged or half-written compile cache costs time, and never gives a wrong answer."""
 
 import errno
+import subprocess
 import sys
+import time
 import types
 
 import pytest
+from support import ROOT
 
 from bandit_pp.compiled import compiler
 
@@ -62,3 +65,37 @@ def test_a_damaged_file_is_compiled_afresh_and_replaced(suffix, damage, define, 
     for hits in (0, 1):
         add = define(1)
         assert (add(0), sum(add.stats.cache_hits.values())) == (1, hits)
+
+
+STUDY = """
+import sys
+import numpy as np, pymc as pm, bandit_pp as bp
+from numba.core import event
+
+@bp.family
+def waits():
+    pm.Gamma("reward", float(sys.argv[1]), pm.LogNormal("rate"))
+
+@bp.family(arms=3)
+def line():
+    pm.Poisson("reward", pm.math.exp(pm.Normal("slope") * np.arange(3)), dims="arm")
+
+with event.install_recorder("numba:run_pass") as passes:
+    for bandit in (bp.Bandit([waits().at(rate=r) for r in (1, 2)]), bp.Bandit(line().at(slope=1))):
+        runs = bp.simulate(bandit, horizon=50, runs=2, seed=1)
+        print(bp.lower_bound(bandit).allocation.value, float(runs["regret"].sum()))
+print(len(passes.buffer))
+"""
+
+
+def test_a_second_process_compiles_nothing_and_an_edited_model_is_compiled_anew():
+    def run(shape):
+        command = [sys.executable, "-c", STUDY, repr(shape)]
+        *results, passes = subprocess.check_output(command, cwd=ROOT, text=True).split()
+        return list(map(float, results)), int(passes)
+
+    shape = 2 + time.time() % 1  # A model that no earlier test run has left in the cache.
+    (first, compiled), (second, recompiled), (edited, _) = run(shape), run(shape), run(2 * shape)
+    assert compiled > recompiled == 0
+    assert first == second
+    assert (first[0], edited[0]) == pytest.approx((shape, 2 * shape))

@@ -10,13 +10,14 @@ import platform
 
 from answering import bounds, calls, data, optimum, start_up
 from sharing import joint
-from simulating import families, lock_on, loops, memory, peers, scaling, stopping, wide
+from simulating import families, lock_on, loops, many_arms, memory, peers, scaling, stopping, wide
 
 SECTIONS = {
     each.__name__: each
     for each in (
         peers,
         loops,
+        many_arms,
         scaling,
         memory,
         families,

@@ -140,6 +140,27 @@ def stopping():
         row(f"    a step, {1e6 * step:.2f} us: over one of KLUCB", f"{ratio:.1f}x", "at most 20x")
 
 
+def many_arms():
+    """Nanoseconds per pull, with chances drawn evenly from 0.05 to 0.7."""
+    rng, table = np.random.default_rng(2), {}
+    for resources in (0, 1):
+        for policy in [P.UCB1(), P.KLUCB(), P.LeanUCB(), P.IMED(), P.Thompson(), P.BlockUCB()]:
+            table[resources, policy.name] = policy, {10: [], 100: [], 1000: []}
+    del table[0, "BlockUCB"]
+    for _ in range(5):  # Problems. Their sizes take turns, so that a slow spell hits all alike.
+        for arms, horizon, runs in ((10, 10_000, 60), (100, 30_000, 15), (1000, 200_000, 2)):
+            coins = [F.Bernoulli().at(p=p) for p in rng.uniform(0.05, 0.7, arms)]
+            budgets = None, bp.Budget([1, *rng.uniform(1, 10, arms - 1)], 4)
+            for (resources, _), (policy, times) in table.items():
+                bandit = bp.Bandit(coins, budgets[resources])
+                times[arms].append(1e9 * per_pull(bandit, policy, runs, horizon, repeats=2))
+    means = {key: {k: np.mean(v) for k, v in times.items()} for key, (_, times) in table.items()}
+    frame = pd.DataFrame(means).T.rename_axis(["resources", "policy"])
+    print(frame.round().astype(int).assign(ratio=(frame[1000] / frame[10]).round(1)).to_string())
+    many = bp.Bandit(coins)
+    row("Setting up a call, for each arm", f"{1e3 * per_pull(many, P.KLUCB(), 1, 1):.0f} µs")
+
+
 def wide():
     """Nanoseconds per pull by policy, and milliseconds per call, on random Bernoulli problems."""
     policies = [

@@ -13,7 +13,7 @@ from bandit_pp.errors import InputError
 from bandit_pp.families.base import Family
 from bandit_pp.families.samples import columns_of
 from bandit_pp.learners.belief import Belief
-from bandit_pp.learners.general.belief import General, likeliest
+from bandit_pp.learners.general.belief import General, best_fit
 from bandit_pp.problem import Setting
 
 MOST_LOGGED_PULLS = 10**9
@@ -76,7 +76,7 @@ def require_member(
 ) -> None:
     """Raise unless some member can give an arm's rewards so far, and these new ones."""
     sample = np.append(rewards, values), np.append(counts, np.ones(len(values)))
-    if len(sample[0]) and likeliest(family.belief(("estimate",)), *sample) is None:  # type: ignore[arg-type]
+    if len(sample[0]) and best_fit(family.belief(("estimate",)), *sample) is None:  # type: ignore[arg-type]
         raise InputError(
             f"No member of {family} can give {''.join(f'{v:g} and ' for v in values)}the other "
             f"rewards of arm {name!r}. Check them, or widen the family."

@@ -201,7 +201,7 @@ def track(mix: Mix) -> Choice:
 
 
 @internal
-def pursue(mix: Mix, target: int, now: int) -> int:
+def save_for(mix: Mix, target: int, now: int) -> int:
     """Return ``target`` if payable. Otherwise save for it, with the mix's arms if they can."""
     ledger, lp = mix.ledger, mix.simplex
     if payable(ledger, target):
@@ -253,7 +253,7 @@ def follow(mix: Mix, now: int) -> Choice:
                     mix.earmark = arm
     if mix.earmark < 0:
         return track(mix)
-    arm = pursue(mix, mix.earmark, now)
+    arm = save_for(mix, mix.earmark, now)
     if arm == mix.earmark:
         mix.earmark = -1
     return arm, mix.earmark >= 0

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,14 @@ from bandit_pp.budgets.simplex import basic_values, new_simplex
 from bandit_pp.compiled.structs import Floats, IntMatrix, Ints, Matrix
 
 _AT_ONCE = 50_000
+
+
+class Vertices(NamedTuple):
+    """A row for each vertex of the allocation program."""
+
+    bases: Ints  # Its basic columns: arms, then slacks.
+    columns: Ints  # The same, with -1 for a column whose value is 0.
+    shares: Floats  # Each column's share of the pulls, which is 0 for a slack.
 
 
 def count_bases(net: Matrix, usable: Ints) -> int:

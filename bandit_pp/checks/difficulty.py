@@ -36,7 +36,7 @@ def _nearest(arm: Arm, shifts: Floats) -> Floats:
     if not arm.family.members:
         return np.full(len(shifts), np.inf)
     family = candidates_of(arm, "A divergence")
-    moves = np.delete(family.member_means[0], family.position(arm.values)) - arm.mean
+    moves = np.delete(family.table.means[0], family.position(arm.values)) - arm.mean
     rates = np.array(divergences(arm))
     return np.array([rates[moves / shift > 1].min(initial=np.inf) for shift in shifts])
 

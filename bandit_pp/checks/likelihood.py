@@ -25,13 +25,12 @@ from bandit_pp.checks.verdict import (
     Verdict,
 )
 from bandit_pp.families.arm import Arm
-from bandit_pp.families.finite import Finite, candidates_of
+from bandit_pp.families.finite import SAME_LAW, Finite, candidates_of
 from bandit_pp.families.members import Parameters, spell
 from bandit_pp.families.results import Estimate, computed
 from bandit_pp.learners.candidates import trace
 from bandit_pp.problem import Bandit
 
-_SAME_LAW = 1e-26
 _STANDARD_ERRORS = 4
 _STEPS, _PATH_STEPS, _PATHS = 10_000, 30, 2000
 
@@ -42,8 +41,9 @@ Result = tuple[Any, ...]  # A finding without its subject.
 def divergences(arm: Arm, reverse: bool = False) -> tuple[float, ...]:
     """The divergence from the truth to each rival, or back."""
     family, truth = candidates_of(arm, "A divergence"), arm.values
-    pairs = ((rival, truth) if reverse else (truth, rival) for rival in family.rivals(truth))
-    return tuple(computed(family.kl(*pair)) for pair in pairs)
+    if reverse:
+        return tuple(computed(family.kl(rival, truth)) for rival in family.rivals(truth))
+    return tuple(family.table.distances(truth, family.rival_positions(truth)).tolist())
 
 
 def each_arm(check: str, subject: Arm | Bandit, judge: Callable[[Arm, Finite], Result]) -> Verdict:
@@ -60,7 +60,7 @@ def positive(rate: float) -> str:
     """The verdict on whether a rate, exact or simulated, is above 0."""
     if error := getattr(rate, "standard_error", 0.0):
         return CONSISTENT if rate > _STANDARD_ERRORS * error else INCONCLUSIVE
-    return HOLDS if rate >= _SAME_LAW else FAILS
+    return HOLDS if rate >= SAME_LAW else FAILS
 
 
 def _named(family: Finite, member: Parameters) -> str:
@@ -69,9 +69,8 @@ def _named(family: Finite, member: Parameters) -> str:
 
 def separation(arm: Arm, family: Finite) -> Result:
     """A verdict on whether the nearest rival differs from the truth, its wording and numbers."""
-    rates = divergences(arm)
-    nearest = int(np.argmin(rates))
-    rate, name = rates[nearest], _named(family, family.rivals(arm.values)[nearest])
+    rate, nearest = family.nearest_rival(arm.values)
+    name = _named(family, nearest)
     numbers = {"divergence": float(rate), "standard error": getattr(rate, "standard_error", 0.0)}
     if positive(rate) == FAILS:
         return FAILS, f"The rival {name} has the same law as the truth", numbers
@@ -92,7 +91,8 @@ def _support_mismatches(arm: Arm, family: Finite, reverse: bool) -> list[Paramet
 
 
 def _exact(arm: Arm) -> str:
-    return CONSISTENT if isinstance(divergences(arm)[0], Estimate) else HOLDS
+    divergence, _ = candidates_of(arm, "A divergence").nearest_rival(arm.values)
+    return CONSISTENT if isinstance(divergence, Estimate) else HOLDS
 
 
 def absolutely_continuous(subject: Arm | Bandit) -> Verdict:

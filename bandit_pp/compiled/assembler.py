@@ -1,10 +1,12 @@
 """Write a tape's terms as a machine's instructions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from bandit_pp.compiled.machine import Machine
-from bandit_pp.compiled.structs import zeros
+import numpy as np
+
+from bandit_pp.compiled.machine import Machine, execute_rows
+from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.compiled.tape import Tape, Term, dtype_of, text
 
 _READS = {"float64": "{}", "bool": "({} != 0.0)", "int64": "int({})"}
@@ -78,3 +80,12 @@ class Assembler:
         registers = zeros(len(self._registers))
         registers[list(self._constants)] = list(self._constants.values())
         return Machine(registers=registers, run=self._run)
+
+
+def tabulate(tape: Tape, inputs: Sequence[Term], outputs: Sequence[Any], values: Floats) -> Floats:
+    """Compute the outputs at each row of values for the inputs."""
+    assembler, out = Assembler(tape, inputs), np.empty((len(values), len(outputs)))
+    code = np.array(assembler.code(outputs, {})[0], np.int64)
+    results = np.array(list(map(assembler.register, outputs)), np.int64)
+    execute_rows(assembler.machine(), code, np.ascontiguousarray(values), results, out)
+    return out

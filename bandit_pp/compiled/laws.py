@@ -44,7 +44,7 @@ def sample_into(laws: Laws, member: int, out: Vector, errors: Vector) -> None:
 
 
 @kernel
-def weigh_into(laws: Laws, member: int, series: Vector, out: Vector) -> None:
+def log_densities_into(laws: Laws, member: int, series: Vector, out: Vector) -> None:
     """Compute the log-density of each observation, given those before it."""
     for i in range(len(series)):
         out[i] = laws.log_density(member, series[i])

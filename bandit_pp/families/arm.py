@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bandit_pp import validation
 from bandit_pp.compiled import random
-from bandit_pp.compiled.laws import sample_into, weigh_into
+from bandit_pp.compiled.laws import log_densities_into, sample_into
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.families.members import Parameters, spell
 from bandit_pp.families.results import Estimate
@@ -61,7 +61,7 @@ class Arm:
         """
         observations = validation.array("series", series)
         out = np.empty(len(observations))
-        weigh_into(self.family.unrestricted.densities([self.values]), 0, observations, out)
+        log_densities_into(self.family.unrestricted.densities([self.values]), 0, observations, out)
         out[self.family.impossible(observations)] = -math.inf
         return out
 

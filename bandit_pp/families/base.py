@@ -134,7 +134,16 @@ class Family:
 
     def complete(self, given: Parameters) -> Parameters:
         """Check the unknown parameters' values and join them to the known ones."""
+        values = self.joined(given)
+        self.check_member(values)
+        return values
+
+    def joined(self, given: Parameters) -> Parameters:
+        """The part of :meth:`complete` that checks each value by itself."""
         raise NotImplementedError
+
+    def check_member(self, parameters: Parameters) -> None:
+        """Raise if the parameters together are no member of the family."""
 
     def sampler(self, parameters: Parameters, kind: Any = Laws) -> Any:
         """One member in compiled form, ready to give observations."""

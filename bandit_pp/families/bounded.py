@@ -90,7 +90,7 @@ class Bounded(Family):
         self.high = validation.number("high", high, self.low, closed=False)
         self.known = {"low": self.low, "high": self.high}
 
-    def complete(self, given: Parameters) -> Parameters:
+    def joined(self, given: Parameters) -> Parameters:
         if given.keys() == {"law"}:
             law = self._law_of(given["law"])
         elif given.keys() - {"counts"} == {"sample"}:

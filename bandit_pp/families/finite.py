@@ -9,13 +9,13 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from bandit_pp.compiled.laws import Laws, weigh_into
-from bandit_pp.compiled.structs import Floats
+from bandit_pp.compiled.laws import Laws, log_densities_into
+from bandit_pp.compiled.structs import Floats, Ints
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
-from bandit_pp.families.members import Parameters, spell, stacked
-from bandit_pp.families.results import UNREACHABLE, Infimum, Posterior, computed
+from bandit_pp.families.members import Parameters, member, spell, stacked
+from bandit_pp.families.results import UNREACHABLE, Infimum, Posterior
 from bandit_pp.families.samples import Sample
 from bandit_pp.learners.candidates import Candidates
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 
 MOST_CANDIDATES = 100_000
+SAME_LAW = 1e-26  # A divergence below this is only rounding.
 
 
 def list_candidates(candidates: Any, grid: Mapping[str, Any]) -> list[Parameters]:
@@ -63,11 +64,12 @@ class Finite(Family):
                     f"A candidate is {candidate!r}. Give a dictionary with the keys "
                     f"{', '.join(base.unknown)}."
                 )
-        self.members = tuple(map(base.complete, candidates))
-        self.base = base.unrestricted
+        self.members, self.base = tuple(map(base.joined, candidates)), base.unrestricted
+        self.table = self.base.tabulate(self.members)
+        self.table.check()
         self.known, self.parameters = base.known, base.parameters
         self.dependent, self.reward, self.arms = base.dependent, base.reward, base.arms
-        self._separations: dict[int, list[float]] = {}
+        self._nearest: dict[int, tuple[float, Parameters]] = {}
         self._positions: dict[tuple[str, ...], int] = {}
         for i, each in enumerate(self.members):
             if (earlier := self._positions.setdefault(_key(each), i)) != i:
@@ -85,18 +87,12 @@ class Finite(Family):
     def by_arm(self) -> tuple["Finite", ...]:  # type: ignore[override]
         """The same candidates, as each arm of a joint model sees them."""
         views = tuple(object.__new__(Finite) for _ in self.arms)
-        for view, base in zip(views, self.base.by_arm, strict=True):
+        for view, base, table in zip(views, self.base.by_arm, self.table.by_arm, strict=True):
             vars(view).update(
                 {k: vars(self)[k] for k in ("members", "known", "parameters", "_positions")}
             )
-            vars(view).update(base=base, joint=self, place=base.place, _separations={})
+            vars(view).update(base=base, joint=self, place=base.place, table=table, _nearest={})
         return views
-
-    @functools.cached_property
-    def member_means(self) -> tuple[Floats, Floats]:
-        """Each candidate's mean, and its rounding error."""
-        pairs = [(self.base.mean(each), self.base.mean_error(each)) for each in self.members]
-        return tuple(np.array(pairs).T.copy())  # type: ignore[return-value]
 
     def position(self, parameters: Parameters) -> int:
         """The index of a member among the candidates."""
@@ -107,18 +103,22 @@ class Finite(Family):
         own = self.position(truth)
         return [each for i, each in enumerate(self.members) if i != own]
 
-    def separations(self, truth: Parameters) -> list[float]:
-        """The divergence to each rival. One with the truth's own law is refused."""
-        if (own := self.position(truth)) not in self._separations:
-            rates = [computed(self.kl(truth, rival)) for rival in self.rivals(truth)]
-            if min(rates, default=1) < 1e-26:
-                twin = self.rivals(truth)[int(np.argmin(rates))]
-                raise InputError(
-                    f"The candidate {spell(twin)} is indistinguishable from the truth, "
-                    f"{spell(truth)}: they have the same law. Remove one of them."
-                )
-            self._separations[own] = rates
-        return self._separations[own]
+    def rival_positions(self, truth: Parameters) -> Ints:
+        """The index of every member but the truth."""
+        return np.delete(np.arange(len(self.members)), self.position(truth))
+
+    def nearest_rival(self, truth: Parameters) -> tuple[float, Parameters]:
+        """The least divergence to a rival, and that rival. The truth itself is infinitely far."""
+        if (own := self.position(truth)) not in self._nearest:
+            found = self.table.nearest(truth, self.rival_positions(truth))
+            divergence, position = found[0] if found else (np.inf, own)
+            self._nearest[own] = divergence, self.members[position]
+        return self._nearest[own]
+
+    @property
+    def searches(self) -> bool:  # type: ignore[override]
+        """Whether the list is so long that one K takes as long as a search."""
+        return len(self.members) > (30 if self.base.searches else 3000)
 
     @property
     def unrestricted(self) -> "Parametric":
@@ -129,7 +129,7 @@ class Finite(Family):
     ) -> Family:
         return Finite(self, list_candidates(candidates, grid))
 
-    def complete(self, given: Parameters) -> Parameters:
+    def joined(self, given: Parameters) -> Parameters:
         values = self.base.complete(given)
         if _key(values) not in self._positions:
             listed = "; ".join(map(spell, self.candidates[:5])) + "; ..." * (len(self.members) > 5)
@@ -139,17 +139,16 @@ class Finite(Family):
         return self.members[self.position(values)]
 
     def infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
-        means, errors = self.member_means
+        means, errors = self.table.means
         above = np.flatnonzero(self.sign * (means - self.mean(parameters)) > gap + slack + errors)
         if not len(above):
             return UNREACHABLE
-        values = [self.kl(parameters, self.members[i]) for i in above]
-        best = int(np.argmin(list(map(computed, values))))
-        return Infimum(values[best], Arm(self, self.members[above[best]]), "enumeration")
+        divergence, position = self.table.nearest(parameters, above)[0]
+        return Infimum(divergence, Arm(self, self.members[position]), "enumeration")
 
     def belief(self, needs: Collection[str]) -> Candidates:
         base = self.base.oriented(self.sign)
-        belief = base.belief_among(self.members, needs, self.sign * self.member_means[0])
+        belief = base.belief_among(self.table, needs)
         if "draw" in needs and self._log_priors.any():
             belief.log_priors = self._log_priors
         return belief
@@ -174,11 +173,11 @@ class Finite(Family):
     def log_likelihoods(self, sample: Sample) -> Floats:
         """That of a sample, at each candidate."""
         values, counts = sample.weighted(self)
-        laws, terms = self.base.densities(self.members), np.empty(len(values))
+        laws, terms = self.table.densities(), np.empty(len(values))
         totals = np.empty(len(self.members))
-        for member in range(len(totals)):
-            weigh_into(laws, member, values, terms)
-            totals[member] = counts @ np.where(np.isnan(terms), -np.inf, terms)
+        for position in range(len(totals)):
+            log_densities_into(laws, position, values, terms)
+            totals[position] = counts @ np.where(np.isnan(terms), -np.inf, terms)
         return totals
 
     def posterior_given(
@@ -218,6 +217,12 @@ class Finite(Family):
 
     def mean(self, parameters: Parameters) -> Any:
         return self.base.mean(parameters)
+
+    def means(self, batch: Parameters, size: int) -> tuple[Floats, Floats]:
+        positions = [self._positions.get(_key(member(batch, i)), -1) for i in range(size)]
+        if size < 100 or -1 in positions:  # A few are worth the family's own, finer method.
+            return super().means(batch, size)
+        return self.table.means[0][positions], self.table.means[1][positions]
 
     def mean_error(self, parameters: Parameters) -> Any:
         return self.base.mean_error(parameters)

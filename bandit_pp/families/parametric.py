@@ -10,6 +10,7 @@ from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InputError
 from bandit_pp.families.base import Family
+from bandit_pp.families.candidate_table import CandidateTable
 from bandit_pp.families.finite import Finite, list_candidates
 from bandit_pp.families.members import Parameters
 from bandit_pp.learners import candidates
@@ -37,9 +38,6 @@ class Parametric(Family):
     def check(self, name: str, value: Any) -> Any:
         """Return one parameter's value in canonical form, or say what is wrong with it."""
         raise NotImplementedError
-
-    def check_member(self, parameters: Parameters) -> None:
-        """Raise if the parameters together are no member of the family."""
 
     def log_prior(self, parameters: Parameters) -> float:
         """A candidate's log weight. All are equally likely, unless ``prior=`` is given."""
@@ -72,7 +70,11 @@ class Parametric(Family):
     ) -> Family:
         return Finite(self, list_candidates(candidates, grid))
 
-    def complete(self, given: Parameters) -> Parameters:
+    def tabulate(self, members: Sequence[Parameters]) -> CandidateTable:
+        """A table of candidates, which are not checked yet."""
+        return CandidateTable(self, members)
+
+    def joined(self, given: Parameters) -> Parameters:
         values = dict(self.known)
         for name, value in given.items():
             if name not in self.parameters and name not in self.known:
@@ -84,17 +86,13 @@ class Parametric(Family):
                 raise InputError(f"{name} is {value!r}, but {self} knows it. Leave it out here.")
         if missing := [name for name in self.parameters if name not in values]:
             raise InputError(f"{self} needs a value for {' and '.join(missing)}. Add it by name.")
-        values = {name: values[name] for name in self.parameters} | values
-        self.check_member(values)
-        return values
+        return {name: values[name] for name in self.parameters} | values
 
     def laws(self, members: Sequence[Parameters], kind: type[L] = Laws) -> L:  # type: ignore[assignment]
         """The members in compiled form."""
         rows = [self.row(parameters) for parameters in members]
-        table, memory = (
-            np.zeros((len(rows), max(map(len, rows)))),
-            max(map(self.history_size, members)),
-        )
+        table = np.zeros((len(rows), max(map(len, rows))))
+        memory = max(map(self.history_size, members))
         for i, row in enumerate(rows):
             table[i, : len(row)] = row
         histories = zeros(len(rows), memory) if memory else np.empty((len(rows), 0))
@@ -120,15 +118,16 @@ class Parametric(Family):
 
     def belief(self, needs: Collection[str]) -> Belief:
         if not self.unknown:
-            return self.belief_among([self.complete({})], needs)
+            return self.belief_among(CandidateTable(self, [self.complete({})]), needs)
         belief = self.learner(needs) if needs or self.dependent else make_belief(Belief, (), {})
         belief.sign = self.sign
         return belief
 
     def belief_among(
-        self, members: Sequence[Parameters], needs: Collection[str], means: Floats | None = None
+        self, table: CandidateTable, needs: Collection[str], means: Floats | None = None
     ) -> candidates.Candidates:
-        """A fresh belief that the arm is one of ``members``."""
+        """A fresh belief that the arm is one of a table's candidates."""
+        members = table.members
         return make_belief(
             candidates.Candidates,
             needs,
@@ -140,8 +139,8 @@ class Parametric(Family):
             first_pulls=len(members) > 1 or "evidence" not in needs,
             reset=candidates.reset,
             learn=candidates.learn,
-            laws=self.densities(members),
-            means=[self.sign * self.mean(each) for each in members] if means is None else means,
+            laws=table.densities(),
+            means=self.sign * table.means[0] if means is None else means,
             log_likelihoods=zeros(len(members)),
             scratch=zeros(len(members)),
         )

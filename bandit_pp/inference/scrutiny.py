@@ -12,7 +12,7 @@ from bandit_pp.inference.adequacy import Adequacy, check_adequacy
 from bandit_pp.inference.alternatives import remedy
 from bandit_pp.inference.drift import Periods
 from bandit_pp.inference.posteriors import FittedArm
-from bandit_pp.learners.general.belief import likeliest
+from bandit_pp.learners.general.belief import best_fit
 from bandit_pp.logs.reading import dropped
 from bandit_pp.problem import Setting
 
@@ -29,7 +29,7 @@ def _without_prior(arm: FittedArm) -> FittedArm:
     if arm.family.has_default_prior or arm.family.members or not arm.family.unknown:
         return arm
     model = arm.family.from_model()
-    point = likeliest(model.belief(("estimate",)), *arm.sample.weighted(model))  # type: ignore[arg-type]
+    point = best_fit(model.belief(("estimate",)), *arm.sample.weighted(model))  # type: ignore[arg-type]
     if point is None:
         return arm
     best = model.coordinates.member(arm.centre.values, point)  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from numpy.random import Generator
 
-from bandit_pp.compiled.laws import weigh_into
+from bandit_pp.compiled.laws import log_densities_into
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.execution.run import require_memory
 from bandit_pp.families.bounded import Bounded
@@ -103,7 +103,7 @@ def fit_groups(
 def _log_likelihoods(arm: FittedArm, members: list[Any], series: Floats) -> Floats:
     laws, out = arm.family.unrestricted.densities(members), np.empty((len(members), len(series)))
     for place, row in enumerate(out):
-        weigh_into(laws, place, series, row)
+        log_densities_into(laws, place, series, row)
     return out
 
 

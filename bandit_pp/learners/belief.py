@@ -29,9 +29,9 @@ class Belief(Struct):
     mean: float  # The sample mean.
     squares: float  # The sum of squared deviations from the sample mean.
     estimate: float  # The family's estimate of the arm's mean.
-    stand_in: float  # A spread borrowed from other arms while all observations are equal.
+    fallback_spread: float  # A spread borrowed from other arms while all observations are equal.
     first_pulls: int  # How many observations the methods below need.
-    allowance: float  # Multiplies a confidence level, to allow for an estimated spread.
+    level_factor: float  # Multiplies a confidence level, to allow for an estimated spread.
     failure: int  # Why a method raised an error, as a key of ``learner.FAILURES``.
     shape: float  # A constant of the family, such as a known sigma.
     table: Vector  # More constants.
@@ -40,7 +40,7 @@ class Belief(Struct):
     exact: int  # 1 if ``evidence`` must not reuse results computed from fewer observations.
     # 1 if the test martingale is valid only under a policy that ignores the scale of this arm's
     # rewards. The stopping rule then keeps it apart from the other arms' martingales.
-    stands_apart: int
+    needs_own_martingale: int
     # The number of parameters that ``evidence`` integrates out, if it uses a marginal likelihood.
     free: int
 
@@ -83,8 +83,8 @@ def unread_belief(sign: float) -> Belief:
 def forget(belief: Belief) -> None:
     """Return a belief to its state before any observation."""
     belief.pulls = belief.asked = belief.asked_at = 0
-    belief.total = belief.mean = belief.squares = belief.estimate = belief.stand_in = 0.0
-    belief.allowance, belief.failure = 1.0, 0
+    belief.total = belief.mean = belief.squares = belief.estimate = belief.fallback_spread = 0.0
+    belief.level_factor, belief.failure = 1.0, 0
     fill(belief.memory, 0.0)
     belief.reset()
 
@@ -125,15 +125,15 @@ def is_constant(belief: Belief) -> bool:
 
 @inline
 def optimistic_mean(belief: Belief, level: float) -> float:
-    """The upper confidence bound that policies use, at ``level * belief.allowance``.
+    """The upper confidence bound that policies use, at ``level * belief.level_factor``.
 
     An infinite bound becomes a huge one that is highest for the arm with the fewest pulls.
     """
-    bound = belief.upper(level * belief.allowance) if belief.allowance < np.inf else np.inf
+    bound = belief.upper(level * belief.level_factor) if belief.level_factor < np.inf else np.inf
     return bound if bound < HUGE else HUGE * (1.0 + 1.0 / (1.0 + belief.asked))
 
 
 @inline
 def evidence_against(belief: Belief, mean: float) -> float:
     """The inverse of :func:`optimistic_mean`."""
-    return belief.divergence(mean) / belief.allowance if belief.allowance < np.inf else 0.0
+    return belief.divergence(mean) / belief.level_factor if belief.level_factor < np.inf else 0.0

@@ -129,7 +129,9 @@ def learn(learner: Learner, arm: int, observation: float) -> None:
     update(belief, observation)
     learner.share(arm)
     if belief.first_pulls > 1 and is_constant(belief):  # Its estimated spread is 0.
-        belief.stand_in = max(belief.stand_in, widest_spread(learner, belief, math.inf))
+        belief.fallback_spread = max(
+            belief.fallback_spread, widest_spread(learner, belief, math.inf)
+        )
 
 
 @contextlib.contextmanager

@@ -42,7 +42,7 @@ class Induction(Struct):
     chances: Vector  # Of each arm's success, in the present row.
     offsets: Vector  # The same chance, or DEAD_END for an arm that cannot be paid for.
     children: IntMatrix  # (arm, outcome): the offset to the row after a failure or a success.
-    worths: Vector
+    arm_values: Vector
 
 
 @inline
@@ -55,7 +55,7 @@ def rank(fewer: IntMatrix, sums: Ints) -> int:
 
 
 @inline
-def _worth(offset: float, chance: float, lose: float, win: float) -> float:
+def _arm_value(offset: float, chance: float, lose: float, win: float) -> float:
     return offset + lose + chance * (win - lose)
 
 
@@ -101,15 +101,15 @@ def _fill_row(work: Induction, sheet: Vector, above: Vector, start: int, length:
     for i in range(length):  # The first and the last arm in one pass, which is all that two need.
         chance = wins[i] * scale
         one, two = (
-            _worth(own, first, row[i], up[i]),
-            _worth(other + chance, chance, lose[i], win[i]),
+            _arm_value(own, first, row[i], up[i]),
+            _arm_value(other + chance, chance, lose[i], win[i]),
         )
         row[i] = one if one > two else two
     for arm in range(1, last):
         lose, win = sheet[start + work.children[arm, 0] :], sheet[start + work.children[arm, 1] :]
         chance, own = chances[arm], offsets[arm]
         for i in range(length):
-            one = _worth(own, chance, lose[i], win[i])
+            one = _arm_value(own, chance, lose[i], win[i])
             row[i] = one if one > row[i] else row[i]
 
 
@@ -118,7 +118,7 @@ def _record_row(
     work: Induction, sheet: Vector, above: Vector, start: int, length: int, best: NDArray[np.uint8]
 ) -> None:
     """Set a bit for each of the best arms, before the row is overwritten."""
-    worths, last = work.worths, len(work.chances) - 1
+    arm_values, last = work.arm_values, len(work.chances) - 1
     for place in range(start, start + length):
         top = -np.inf
         for arm in range(last + 1):
@@ -126,11 +126,11 @@ def _record_row(
             offset = work.offsets[arm] + (chance if arm == last else 0.0)
             lose = sheet[place + work.children[arm, 0]]
             win = sheet[place + work.children[arm, 1]] if arm else above[place]
-            worths[arm] = _worth(offset, chance, lose, win)
-            top = max(top, worths[arm])
+            arm_values[arm] = _arm_value(offset, chance, lose, win)
+            top = max(top, arm_values[arm])
         bits = 0
         for arm in range(last + 1):
-            bits |= (worths[arm] >= top - _TIE * abs(top)) << arm
+            bits |= (arm_values[arm] >= top - _TIE * abs(top)) << arm
         best[place] = bits
 
 

@@ -129,7 +129,7 @@ def solve(
         Induction(
             sums=zeros(size, dtype=np.int64),
             children=zeros(len(priors), 2, dtype=np.int64),
-            **vectors(len(priors), "chances", "offsets", "worths"),
+            **vectors(len(priors), "chances", "offsets", "arm_values"),
             **problem,
         )
         for _ in range(workers)

@@ -207,8 +207,7 @@ class BlockUCB(UpperBoundPolicy):
             **ceiling_fields(arms, arms) | {"reset": _reset}, block=new_schedule(mix)
         )
         if _has_few_bases(setting):
-            state.bases, values = setting.vertices
-            state.shares = np.where(state.bases < len(setting.names), values, 0.0)
+            state.bases, _, state.shares = setting.vertices
             state.bonuses = zeros(arms)
         else:
             state.set(**vectors(arms, "uppers", "promises"))

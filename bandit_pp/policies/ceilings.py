@@ -191,7 +191,7 @@ class UpperBoundPolicy(Policy):
 
     def connect(self, state: CeilingState, setting: Setting) -> None:  # type: ignore[override]
         kinds = {(type(belief), belief.upper, belief.shape) for belief in state.arms}
-        state.alike = len(kinds) == 1 and kinds.pop()[0] is Belief and not state.arms[0].learn
+        state.alike = len(kinds) == 1 and kinds.pop()[0] is Belief and state.arms[0].learn is None
 
     def rules(self, setting: Setting) -> Rules:
         score: Any = self.compiled_score()

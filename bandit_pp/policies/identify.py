@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.budgets.mix import Mix, pursue
+from bandit_pp.budgets.mix import Mix, save_for
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Vector, vectors
@@ -36,7 +36,7 @@ _LEAST_PART = 0.02  # Of a rival's loss, for each arm, whose estimate may be far
 class IdentifyState(State):
     """The rivals' weighted divergences, and how fast pulls wear them out."""
 
-    both: Comparisons
+    comparisons: Comparisons
     due: float  # The round of the next plan.
     closest: float  # The least loss at the last one.
     turn: int  # The place of the arm that is next examined for having too few pulls.
@@ -46,26 +46,28 @@ class IdentifyState(State):
 
 @internal
 def _reset(state: IdentifyState) -> None:
-    begin_comparing(state.both)
+    begin_comparing(state.comparisons)
     state.due, state.closest, state.turn = 0.0, 0.0, 0
 
 
 @internal
 def _observe(state: IdentifyState, arm: int, observation: float) -> None:
-    tell_mirror(state.both, arm, state.arms[arm].sign * observation)
+    tell_mirror(state.comparisons, arm, state.arms[arm].sign * observation)
 
 
 @inline
 def _closest_rival(state: IdentifyState, limit: float) -> float:
     """The loss of the present comparison's rival. Below the limit, it sets the divergences."""
-    both = state.both
-    if both.joint:
-        return state.learner.rival(both.combination, both.tolerance, limit, state.divergences)
-    lost = both.split(3 * both.size, limit)
+    comparisons = state.comparisons
+    if comparisons.joint:
+        return state.learner.rival(
+            comparisons.combination, comparisons.tolerance, limit, state.divergences
+        )
+    lost = comparisons.split(3 * comparisons.size, limit)
     if lost < limit:
-        lost = both.split(min(12 * both.size, 256), limit)
-    for place in range(both.size if lost < limit else 0):
-        arm, part = both.involved[place], both.costs[place, both.steps[place]]
+        lost = comparisons.split(min(12 * comparisons.size, 256), limit)
+    for place in range(comparisons.size if lost < limit else 0):
+        arm, part = comparisons.involved[place], comparisons.costs[place, comparisons.steps[place]]
         state.divergences[arm] = max(part, _LEAST_PART * max(lost, 1.0)) / state.arms[arm].pulls
     return lost
 
@@ -73,12 +75,12 @@ def _closest_rival(state: IdentifyState, limit: float) -> float:
 @internal
 def _add_rival(state: IdentifyState, lost: float, least: float) -> None:
     """Add a rival's part of the scores, which are relative to the least loss so far."""
-    both, scores, decays = state.both, state.scores, state.decays
+    comparisons, scores, decays = state.comparisons, state.scores, state.decays
     for arm in range(len(scores) if lost < least < np.inf else 0):
         scores[arm] *= np.exp(lost - least)
         decays[arm] *= np.exp(lost - least)
-    for place in range(len(scores) if both.joint else both.size):
-        arm = place if both.joint else both.involved[place]
+    for place in range(len(scores) if comparisons.joint else comparisons.size):
+        arm = place if comparisons.joint else comparisons.involved[place]
         belief, divergence = state.arms[arm], state.divergences[arm]
         fall = divergence + 2.0 / (belief.pulls + 1.0)
         gain = divergence * np.exp(min(least - lost, 0.0))
@@ -89,13 +91,13 @@ def _add_rival(state: IdentifyState, lost: float, least: float) -> None:
 
 @internal
 def _plan(state: IdentifyState) -> None:
-    both, least = state.both, np.inf
-    follow_leader(both)
+    comparisons, least = state.comparisons, np.inf
+    follow_leader(comparisons)
     fill(state.scores, 0.0)
     fill(state.decays, 0.0)
     ceiling = 2.0 * (state.closest + _WATCHED)
-    for other in range(len(both.shares)):
-        if compare(both, other):
+    for other in range(len(comparisons.shares)):
+        if compare(comparisons, other):
             limit = min(least + _WATCHED, ceiling)
             lost = _closest_rival(state, limit)
             if lost < limit:
@@ -116,7 +118,7 @@ def _choose(state: IdentifyState) -> int:
         _plan(state)
     count, rare = len(state.usable), state.usable[state.turn]
     if count * (state.arms[rare].asked + 0.5 * count) ** 2 < state.round:
-        arm = pursue(state.mix, rare, state.round) if len(state.ledger.balance) else rare
+        arm = save_for(state.mix, rare, state.round) if len(state.ledger.balance) else rare
         state.reason = EXPLORING if arm == rare else SAVING
     else:
         arm, state.turn = state.spend(), state.turn + 1 if state.turn + 1 < count else 0
@@ -153,7 +155,7 @@ class Identify(Policy):
         mirror: Learner | None = None
         if not model.joint:
             mirror = replace(model, sign=-model.sign).learner(self.needs, self.belief)
-        state.both = new_comparisons(setting, state.learner, mirror, self.tolerance)
+        state.comparisons = new_comparisons(setting, state.learner, mirror, self.tolerance)
 
     def rules(self, setting: Setting) -> Rules:
         return _choose, _observe

@@ -69,7 +69,7 @@ class LockOnIndex(Policy):
     def belief(self, family: Family) -> Belief:
         finite = require_candidates(family)
         scores = np.array([self.score_of(finite, member) for member in finite.members])
-        return finite.unrestricted.oriented(family.sign).belief_among(finite.members, (), scores)
+        return finite.unrestricted.oriented(family.sign).belief_among(finite.table, (), scores)
 
     def compiled_score(self) -> indices.Score:
         return _score

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.budgets.mix import Mix, follow, pursue
+from bandit_pp.budgets.mix import Mix, follow, save_for
 from bandit_pp.budgets.simplex import gap, solve
 from bandit_pp.budgets.thresholds import Thresholds, find_thresholds, new_thresholds
 from bandit_pp.compiled.arrays import fill
@@ -101,16 +101,16 @@ def _challenge(state: TrackingState, arm: int) -> bool:
 def _plan(state: TrackingState) -> None:
     _find_best(state)
     t, rarest, doubted = float(state.round), state.usable[0], False
-    allowance, costs = state.arms[0].allowance, state.costs
+    level_factor, costs = state.arms[0].level_factor, state.costs
     for arm in state.usable:  # Any arm costs at least the error in the best mix's value.
         belief = state.arms[arm]
-        spread = widest_spread(state.learner, belief) or 1.0
+        spread = widest_spread(state.learner, belief, np.inf) or 1.0
         costs[arm] = state.thresholds.levels[arm] - belief.estimate + spread / np.sqrt(t)
         rarest = arm if belief.asked < state.arms[rarest].asked else rarest
     fill(state.evidence, 0.0)
     for arm in state.usable:
-        if _challenge(state, arm) and allowance < np.inf:
-            level = allowance * np.log(
+        if _challenge(state, arm) and level_factor < np.inf:
+            level = level_factor * np.log(
                 1.0 + state.settings[0] * t * costs[arm] / (costs[arm] + state.spent)
             )
             lost = state.learner.rival(state.combination, 0.0, level + _WATCHED, state.divergences)
@@ -122,7 +122,7 @@ def _plan(state: TrackingState) -> None:
                 state.evidence[other] += np.exp(level - lost) * state.divergences[other]
     state.wanted, state.stale = -1, 0
     starved = (len(state.usable) * state.arms[rarest].asked) ** 2 < state.explored
-    if allowance == np.inf or (doubted and starved):  # So that every estimate comes right.
+    if level_factor == np.inf or (doubted and starved):  # So that every estimate comes right.
         state.wanted = rarest
     elif doubted:
         best = state.usable[0]
@@ -144,7 +144,7 @@ def _choose(state: TrackingState) -> int:
         state.reason = BEST
         arm = from_mix(state, follow(state.mix, state.round)) if budgeted else state.leader
     else:
-        arm = pursue(state.mix, wanted, state.round) if budgeted else wanted
+        arm = save_for(state.mix, wanted, state.round) if budgeted else wanted
         state.reason = EXPLORING if arm == wanted else SAVING
         state.explored += arm == wanted
         state.spent += state.costs[arm] * (arm == wanted)

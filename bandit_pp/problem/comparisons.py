@@ -46,57 +46,58 @@ class Comparisons(Struct):
 
 
 @internal
-def begin_comparing(both: Comparisons) -> None:
+def begin_comparing(comparisons: Comparisons) -> None:
     """Start a run. The learner is restarted by its owner."""
-    if not both.joint:
-        restart(both.mirror)
-    both.leader = both.other = -1
-    find_feasible(both.simplex)
+    if not comparisons.joint:
+        restart(comparisons.mirror)
+    comparisons.leader = comparisons.other = -1
+    find_feasible(comparisons.simplex)
 
 
 @inline
-def tell_mirror(both: Comparisons, arm: int, observation: float) -> None:
+def tell_mirror(comparisons: Comparisons, arm: int, observation: float) -> None:
     """Give the mirror an observation that the main learner has received."""
-    if not both.joint:
-        learn(both.mirror, arm, observation)
+    if not comparisons.joint:
+        learn(comparisons.mirror, arm, observation)
 
 
 @inline
-def value_of(both: Comparisons, vertex: int) -> float:
+def value_of(comparisons: Comparisons, vertex: int) -> float:
     """A vertex's mean reward at the estimates."""
     value = 0.0
-    for row in range(both.shares.shape[1]):
-        if both.shares[vertex, row]:
+    for row in range(comparisons.shares.shape[1]):
+        if comparisons.shares[vertex, row]:
             value += (
-                both.shares[vertex, row] * both.learner.arms[both.columns[vertex, row]].estimate
+                comparisons.shares[vertex, row]
+                * comparisons.learner.arms[comparisons.columns[vertex, row]].estimate
             )
     return value
 
 
 @internal
-def follow_leader(both: Comparisons) -> bool:
+def follow_leader(comparisons: Comparisons) -> bool:
     """Find the best vertex at the estimates. Returns whether it has changed."""
-    lp, before, top = both.simplex, both.leader, -np.inf
-    if before >= 0 and len(both.shares) > 2 * len(both.usable):
-        for arm in both.usable:
-            lp.scores[arm] = both.learner.arms[arm].estimate
-        value = value_of(both, before)
+    lp, before, top = comparisons.simplex, comparisons.leader, -np.inf
+    if before >= 0 and len(comparisons.shares) > 2 * len(comparisons.usable):
+        for arm in comparisons.usable:
+            lp.scores[arm] = comparisons.learner.arms[arm].estimate
+        value = value_of(comparisons, before)
         if solve(lp) <= value + 1e-13 * abs(value):
             return False
-    for vertex in range(len(both.shares)):
-        value = value_of(both, vertex)
+    for vertex in range(len(comparisons.shares)):
+        value = value_of(comparisons, vertex)
         if value > top or not vertex:
-            both.leader, top = vertex, value
-    return both.leader != before
+            comparisons.leader, top = vertex, value
+    return comparisons.leader != before
 
 
 @internal
-def compare(both: Comparisons, other: int) -> bool:
+def compare(comparisons: Comparisons, other: int) -> bool:
     """Set up the comparison with a vertex. Returns False if none is needed.
 
     With no tolerance the leader is best if it beats its neighbours, which differ in one column.
     """
-    ours, theirs, apart = both.columns[both.leader], both.columns[other], 0
+    ours, theirs, apart = comparisons.columns[comparisons.leader], comparisons.columns[other], 0
     for column in theirs:
         apart += column >= 0
     for column in ours:
@@ -104,91 +105,97 @@ def compare(both: Comparisons, other: int) -> bool:
         for each in theirs:
             shared |= each == column
         apart += not shared
-    if other == both.leader or (not both.tolerance and apart > len(ours) + 1):
+    if other == comparisons.leader or (not comparisons.tolerance and apart > len(ours) + 1):
         return False
-    for place in range(both.size):
-        both.combination[both.involved[place]] = 0.0
-    both.other, both.size, count = other, 0, 0
-    for vertex, sign in ((other, 1.0), (both.leader, -1.0)):
+    for place in range(comparisons.size):
+        comparisons.combination[comparisons.involved[place]] = 0.0
+    comparisons.other, comparisons.size, count = other, 0, 0
+    for vertex, sign in ((other, 1.0), (comparisons.leader, -1.0)):
         for row in range(len(ours)):
-            arm, share = both.columns[vertex, row], both.shares[vertex, row]
+            arm, share = comparisons.columns[vertex, row], comparisons.shares[vertex, row]
             if share:
-                both.involved[count] = arm
-                count += both.combination[arm] == 0.0
-                both.combination[arm] += sign * share
+                comparisons.involved[count] = arm
+                count += comparisons.combination[arm] == 0.0
+                comparisons.combination[arm] += sign * share
     for place in range(count):
-        arm = both.involved[place]
-        if abs(both.combination[arm]) > 1e-13:
-            both.involved[both.size], both.size = arm, both.size + 1
+        arm = comparisons.involved[place]
+        if abs(comparisons.combination[arm]) > 1e-13:
+            comparisons.involved[comparisons.size], comparisons.size = arm, comparisons.size + 1
         else:
-            both.combination[arm] = 0.0
+            comparisons.combination[arm] = 0.0
     return True
 
 
 @inline
-def rise_needed(both: Comparisons) -> float:
+def rise_needed(comparisons: Comparisons) -> float:
     """By how much the combination of means must rise for the other vertex to win."""
-    rise = both.tolerance
-    for place in range(both.size):
-        arm = both.involved[place]
-        rise -= both.combination[arm] * both.learner.arms[arm].estimate
+    rise = comparisons.tolerance
+    for place in range(comparisons.size):
+        arm = comparisons.involved[place]
+        rise -= comparisons.combination[arm] * comparisons.learner.arms[arm].estimate
     return max(rise, 0.0)
 
 
 @inline
-def shift_cost(both: Comparisons, place: int, rise: float, evidence: bool) -> float:
+def shift_cost(comparisons: Comparisons, place: int, rise: float, evidence: bool) -> float:
     """The cost for one involved arm to supply ``rise`` of the combination's rise."""
-    arm = both.involved[place]
-    weight, belief = both.combination[arm], both.learner.arms[arm]
+    arm = comparisons.involved[place]
+    weight, belief = comparisons.combination[arm], comparisons.learner.arms[arm]
     mean = belief.estimate + rise / weight
     if weight < 0.0:
-        belief, mean = both.mirror.arms[arm], -mean
+        belief, mean = comparisons.mirror.arms[arm], -mean
     if evidence:
         return belief.evidence(mean if rise else -np.inf)
     return belief.divergence(mean) if rise else 0.0
 
 
 @inline
-def split_cost(both: Comparisons) -> float:
+def split_cost(comparisons: Comparisons) -> float:
     """The cost of the last split's proportions, at the present estimates."""
-    unit, total = rise_needed(both) / both.grid, 0.0
-    for place in range(both.size):
-        total += shift_cost(both, place, unit * both.steps[place], both.uses_evidence != 0)
+    unit, total = rise_needed(comparisons) / comparisons.grid, 0.0
+    for place in range(comparisons.size):
+        total += shift_cost(
+            comparisons, place, unit * comparisons.steps[place], comparisons.uses_evidence != 0
+        )
     return total if total == total else -np.inf
 
 
 @inline
-def split_evenly(both: Comparisons, grid: int) -> float:
+def split_evenly(comparisons: Comparisons, grid: int) -> float:
     """The cost of giving every involved arm the same part of the rise."""
-    both.grid = grid
-    for place in range(both.size):
-        both.steps[place] = (grid - both.size + 1 + place) // both.size
-    return split_cost(both)
+    comparisons.grid = grid
+    for place in range(comparisons.size):
+        comparisons.steps[place] = (grid - comparisons.size + 1 + place) // comparisons.size
+    return split_cost(comparisons)
 
 
 @internal
-def _tabulate(both: Comparisons, total: int, enough: float) -> None:
+def _tabulate(comparisons: Comparisons, total: int, enough: float) -> None:
     """Tabulate each arm's cost by steps. Costs never fall, so stop computing past ``enough``."""
-    unit, evidence, costs = rise_needed(both) / both.grid, both.uses_evidence != 0, both.costs
-    for place in range(both.size):
-        costs[place, 0] = shift_cost(both, place, 0.0, evidence)
+    unit, evidence, costs = (
+        rise_needed(comparisons) / comparisons.grid,
+        comparisons.uses_evidence != 0,
+        comparisons.costs,
+    )
+    for place in range(comparisons.size):
+        costs[place, 0] = shift_cost(comparisons, place, 0.0, evidence)
         enough -= costs[place, 0]
-    for place in range(both.size):
+    for place in range(comparisons.size):
         for steps in range(1, total + 1):
             cost = costs[place, steps - 1]
             if cost - costs[place, 0] <= enough:
-                cost = max(cost, shift_cost(both, place, unit * steps, evidence))
+                cost = max(cost, shift_cost(comparisons, place, unit * steps, evidence))
             costs[place, steps] = cost
 
 
 @internal
-def _split(both: Comparisons, grid: int, enough: float) -> float:
+def _split(comparisons: Comparisons, grid: int, enough: float) -> float:
     """Find the cheapest split on a grid, and return its cost, or a lower bound above ``enough``."""
-    even, total = split_evenly(both, grid), grid - both.size + 1
+    even, total = split_evenly(comparisons, grid), grid - comparisons.size + 1
     if even == -np.inf:
         return even
-    _tabulate(both, total, min(enough, even))
-    costs, sums, last = both.costs, both.sums, both.size - 1
+    _tabulate(comparisons, total, min(enough, even))
+    costs, sums, last = comparisons.costs, comparisons.sums, comparisons.size - 1
     for place in range(last):
         for steps in range(total + 1):
             least = costs[place, steps] + (sums[place - 1, 0] if place else 0.0)
@@ -197,14 +204,14 @@ def _split(both: Comparisons, grid: int, enough: float) -> float:
             sums[place, steps] = least
     cheapest = np.inf
     for place in range(last, 0, -1):
-        least, both.steps[place] = np.inf, 0
+        least, comparisons.steps[place] = np.inf, 0
         for own in range(total + 1):
             cost = costs[place, own] + sums[place - 1, total - own]
             if cost < least:
-                least, both.steps[place] = cost, own
+                least, comparisons.steps[place] = cost, own
         cheapest = least if place == last else cheapest
-        total -= both.steps[place]
-    both.steps[0] = total
+        total -= comparisons.steps[place]
+    comparisons.steps[0] = total
     return cheapest
 
 
@@ -212,7 +219,7 @@ def new_comparisons(
     setting: Setting, learner: Learner, mirror: Learner | None, tolerance: float
 ) -> Comparisons:
     """Set up the comparisons of a setting's vertices. A joint model needs no ``mirror``."""
-    (bases, values), arms, lp = setting.vertices, len(setting.names), setting.simplex()
+    (bases, columns, shares), arms, lp = setting.vertices, len(setting.names), setting.simplex()
     most = min(2 * bases.shape[1], arms + 1)
     lp.allowed[:arms] = setting.reach > 0
     learner.counts_ties = 1
@@ -223,8 +230,8 @@ def new_comparisons(
         tolerance=tolerance,
         usable=setting.usable,
         simplex=lp,
-        columns=np.where(values > 0, bases, -1),
-        shares=np.where(bases < arms, values, 0.0),
+        columns=columns,
+        shares=shares,
         involved=zeros(most, dtype=np.int64),
         steps=zeros(most, dtype=np.int64),
         costs=zeros(most, MOST_STEPS + 1),

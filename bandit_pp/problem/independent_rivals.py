@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.families.base import Family
 from bandit_pp.families.members import Parameters, member, part
-from bandit_pp.families.results import computed
 from bandit_pp.problem.rivals import Challenges, RivalSearch
 
 Indices = NDArray[np.intp]
@@ -147,8 +146,8 @@ class IndependentRivals(RivalSearch):
     def _list_choices(self, arm: int, point: int) -> tuple[Floats, Floats, Floats]:
         """Each candidate's change in mean, the error of that, and its divergence."""
         family: Any = self.families[arm]
-        truth, (means, errors) = member(self.batch[arm], point), family.member_means
-        divergences = np.array([computed(family.kl(truth, each)) for each in family.members])
+        truth, (means, errors) = member(self.batch[arm], point), family.table.means
+        divergences = family.table.distances(truth, np.arange(len(means)))
         return self.sign * (means - family.mean(truth)), errors, divergences
 
     def _pareto_front(self, challenge: int, weights: Floats) -> tuple[Floats, Floats, Floats]:

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.families.members import Parameters, member
-from bandit_pp.families.results import computed
 from bandit_pp.learners.general.likelihood import COUNTS
 from bandit_pp.learners.joint import search as constrained
 from bandit_pp.learners.joint.likelihood import means_at, observe_sample
@@ -246,7 +245,7 @@ class CandidateRivals(RivalSearch):
 
     def __init__(self, family: Any, batch: Parameters, challenges: Challenges) -> None:
         self.family, self.batch, self.challenges = family, batch, challenges
-        self._means, self._errors = np.stack([view.member_means for view in family.by_arm], axis=-1)
+        self._means, self._errors = np.stack([view.table.means for view in family.by_arm], axis=-1)
         self._from = functools.cache(self._compare)
 
     def _compare(self, point: int) -> tuple[NDArray[np.intp], Floats, Floats]:
@@ -260,9 +259,7 @@ class CandidateRivals(RivalSearch):
         changes = family.sign * (self._means - self._means[own])
         near = abs(changes) <= 1e3 * (self._errors + self._errors[own])
         kept = np.flatnonzero(near[:, pinned].all(axis=1))
-        table = np.array(
-            [[computed(view.kl(truth, family.members[i])) for view in family.by_arm] for i in kept]
-        )
+        table = np.transpose([view.table.distances(truth, kept) for view in family.by_arm])
         same = (table[:, pinned] <= _SAME_LAW).all(axis=1)
         return kept[same], changes[kept[same]], table[same]
 

@@ -5,13 +5,13 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from bandit_pp import validation
 from bandit_pp.budgets.budget import Budget, Name
-from bandit_pp.budgets.funding import Ints
 from bandit_pp.budgets.simplex import Simplex, new_simplex
 from bandit_pp.budgets.terms import Terms
-from bandit_pp.budgets.vertices import count_bases, list_vertices
-from bandit_pp.compiled.structs import Floats
+from bandit_pp.budgets.vertices import Vertices, count_bases, list_vertices
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.families.declaration import Declaration
@@ -91,15 +91,17 @@ class Setting(Terms):
         return new_simplex(self.units.scaled)
 
     @functools.cached_property
-    def vertices(self) -> tuple[Ints, Floats]:
-        """A basis for each mix that is best at some means, and the values of its columns."""
+    def vertices(self) -> Vertices:
+        """Each mix that is best at some means."""
         if (count := count_bases(self.units.scaled, self.usable)) > MOST_BASES:
             raise Unsupported(
                 f"{len(self.usable):,} arms and {len(self.resources)} resources or share limits "
                 f"give {count:.2g} mixes to compare, and the limit is {MOST_BASES:,}. Leave out "
                 "some arms, or limits that cannot bind."
             )
-        return list_vertices(self.units.scaled, self.usable)
+        bases, values = list_vertices(self.units.scaled, self.usable)
+        shares = np.where(bases < len(self.names), values, 0.0)
+        return Vertices(bases, np.where(values > 0, bases, -1), shares)
 
     def describe(self) -> dict[str, Any]:
         """The setting as plain data."""

@@ -82,10 +82,9 @@ def lock_on_times(
     family = separable(arm, "lock_on_times")
     runs, seed = validation.count("runs", runs), resolve_seed(seed, store)
     tolerance = validation.number("tolerance", tolerance, 0, 1, closed=False)
-    rates = family.separations(arm.values)
-    expected = -math.log(tolerance) / min(rates, default=math.inf) + 1
+    divergence, nearest = family.nearest_rival(arm.values)
+    expected = -math.log(tolerance) / divergence + 1
     if max_steps is None and expected > LONGEST_EXPECTED:
-        nearest = family.rivals(arm.values)[int(np.argmin(rates))]
         raise InputError(
             f"The candidate {spell(nearest)} is so near the truth that a run would take about "
             f"{expected:.2g} steps. Drop it, or give max_steps to get censored runs."

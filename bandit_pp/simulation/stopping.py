@@ -52,9 +52,9 @@ def _play(state: State, study: loop.Study, rule: Rule, stops: Stops, control: Co
             tell(state, arm, reward if source.shows_reward else observation)
             observe(rule, arm, observation)
             settled = is_settled(rule)
-        follow_leader(rule.both)
+        follow_leader(rule.comparisons)
         stops.times[run], stops.settled[run] = state.round, settled
-        stops.leaders[run] = rule.both.leader
+        stops.leaders[run] = rule.comparisons.leader
         for arm in range(len(state.arms)):
             stops.pulls[run, arm] = state.arms[arm].pulls
         control.done += 1.0
@@ -62,8 +62,8 @@ def _play(state: State, study: loop.Study, rule: Rule, stops: Stops, control: Co
 
 def _right_vertices(bandit: Bandit, tolerance: float) -> Any:
     """Which vertices are correct answers: the unique best, or any within the tolerance."""
-    (bases, values), arms = bandit.setting.vertices, len(bandit.names)
-    shares, gains = np.where(bases < arms, values, 0.0), bandit.gains - bandit.gains.max()
+    (bases, _, shares), arms = bandit.setting.vertices, len(bandit.names)
+    gains = bandit.gains - bandit.gains.max()
     worth = (shares * gains[bases % arms]).sum(axis=1)
     rounding = 2 * bandit.mean_errors.max() + 1e-14 * abs(gains).max()
     near = worth >= worth.max() - tolerance - rounding
@@ -100,14 +100,18 @@ class _Job:
         settled, leaders = np.zeros((2, len(out["censored"])), np.int64)
         stops = Stops(max_steps=self.max_steps, settled=settled, leaders=leaders)
         stops.set(times=out["stopping_time"], pulls=out["pulls"])
-        study.first_run, names, both = part[0].start, self.runs.truths.setting.names, rule.both
-        with naming_failures(state.arms, names), naming_failures(both.learner.arms, names):
+        study.first_run, names, comparisons = (
+            part[0].start,
+            self.runs.truths.setting.names,
+            rule.comparisons,
+        )
+        with naming_failures(state.arms, names), naming_failures(comparisons.learner.arms, names):
             _play(state, study, rule, stops, control)
         self.idle.append((state, study, rule))
         out["censored"][:], out["correct"][:] = settled == 0, self.right[leaders] | (settled == 0)
         out["shares"][:] = 0.0
-        places = np.arange(len(leaders))[:, None], both.columns[leaders] % len(names)
-        np.add.at(out["shares"], places, both.shares[leaders])
+        places = np.arange(len(leaders))[:, None], comparisons.columns[leaders] % len(names)
+        np.add.at(out["shares"], places, comparisons.shares[leaders])
 
 
 def stopping_times(

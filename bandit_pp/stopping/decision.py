@@ -95,8 +95,8 @@ def observe_checked(rule: Rule, setting: Setting, arms: Ints, values: Floats, co
                 f"Arm {name!r} has given {strange[0]:g}, which {family} cannot, so the stopping "
                 "rule does not hold. Give the setting a family that allows it."
             )
-    beliefs = rule.both.learner.arms
-    summed = np.array([type(each) is Belief and not each.learn for each in beliefs], np.int64)
+    beliefs = rule.comparisons.learner.arms
+    summed = np.array([type(each) is Belief and each.learn is None for each in beliefs], np.int64)
     if counts[summed[arms] == 0].sum() > _MOST_PULLS:
         raise InputError(
             f"The stopping rule reads this family's pulls one by one, and takes {_MOST_PULLS:,} at "
@@ -107,28 +107,30 @@ def observe_checked(rule: Rule, setting: Setting, arms: Ints, values: Floats, co
 
 def _vertex_shares(rule: Rule, vertex: int) -> Floats:
     """Each arm's share at a vertex; NaN for -1."""
-    both = rule.both
-    shares, played = np.zeros(len(both.combination)), both.shares[vertex] > 0
-    shares[both.columns[vertex][played]] = both.shares[vertex][played]
+    comparisons = rule.comparisons
+    shares, played = np.zeros(len(comparisons.combination)), comparisons.shares[vertex] > 0
+    shares[comparisons.columns[vertex][played]] = comparisons.shares[vertex][played]
     return shares if vertex >= 0 else shares + np.nan
 
 
 def decide(rule: Rule, setting: Setting, error: float, tolerance: float) -> Decision:
     """Apply a rule that has seen the data."""
-    both, beliefs = rule.both, rule.both.learner.arms
-    rule.level, both.tolerance = -math.log(error), tolerance
+    comparisons, beliefs = rule.comparisons, rule.comparisons.learner.arms
+    rule.level, comparisons.tolerance = -math.log(error), tolerance
     pulls, most = np.array([belief.pulls for belief in beliefs]), rule.level + _MOST_EVIDENCE
     leader, challenger, least, outlook = -1, -1, -math.inf, None
     with naming_failures(beliefs, setting.names):
-        if len(both.shares) == 1:
+        if len(comparisons.shares) == 1:
             leader, least = 0, most
         elif find_leader(rule):
             estimates = np.append([belief.estimate for belief in beliefs], 0.0)
-            values = (both.shares * estimates[both.columns.clip(max=len(beliefs))]).sum(axis=1)
+            values = (
+                comparisons.shares * estimates[comparisons.columns.clip(max=len(beliefs))]
+            ).sum(axis=1)
             others, evidence = np.argsort(-values, kind="stable"), np.empty(len(values))
             parts = np.zeros((min(len(others), _MOST_FORESEEN), len(beliefs)))
             evidence_against_each(rule, others, most, evidence, parts)
-            leader, least = both.leader, min(evidence.min(), most)
+            leader, least = comparisons.leader, min(evidence.min(), most)
             challenger = others[evidence.argmin()] if least < most else -1
             outlook = Outlook(
                 setting, pulls, parts, rule.level - evidence[: len(parts)], _free(rule)
@@ -151,4 +153,4 @@ def decide(rule: Rule, setting: Setting, error: float, tolerance: float) -> Deci
 
 def _free(rule: Rule) -> Floats:
     """The number of parameters in each arm's marginal likelihood."""
-    return np.array([belief.free for belief in rule.both.learner.arms], float)
+    return np.array([belief.free for belief in rule.comparisons.learner.arms], float)

@@ -42,7 +42,7 @@ _NEEDS = ("divergence", "evidence")
 class Rule(Struct):
     """The rule, with beliefs of its own, so that it does not depend on the policy's."""
 
-    both: Comparisons
+    comparisons: Comparisons
     level: float  # The evidence that settles the leader.
     ready: int  # 1 once every usable arm has its first observations.
     doubted: int  # 1 if the current comparison lacked evidence at the last check.
@@ -54,16 +54,16 @@ class Rule(Struct):
 @kernel
 def begin_rule(rule: Rule) -> None:
     """Forget every observation."""
-    restart(rule.both.learner)
-    begin_comparing(rule.both)
+    restart(rule.comparisons.learner)
+    begin_comparing(rule.comparisons)
     rule.ready = rule.doubted = 0
 
 
 @inline
 def observe(rule: Rule, arm: int, observation: float) -> None:
     """Learn from an observation."""
-    learn(rule.both.learner, arm, observation)
-    tell_mirror(rule.both, arm, observation)
+    learn(rule.comparisons.learner, arm, observation)
+    tell_mirror(rule.comparisons, arm, observation)
 
 
 @kernel
@@ -77,8 +77,8 @@ def observe_each(rule: Rule, arms: Ints, values: Vector, counts: Ints, summed: I
         for _ in range(counts[i] - at_once):
             observe(rule, arms[i], values[i])
         if at_once:
-            add_repeats(rule.both.learner.arms[arms[i]], values[i], at_once)
-            add_repeats(rule.both.mirror.arms[arms[i]], values[i], at_once)
+            add_repeats(rule.comparisons.learner.arms[arms[i]], values[i], at_once)
+            add_repeats(rule.comparisons.mirror.arms[arms[i]], values[i], at_once)
 
 
 @inline
@@ -88,36 +88,38 @@ def _allowance(rule: Rule, log_martingale: float) -> float:
     For g independent martingales, the sum of the logs of their maxima is stochastically at most a
     Gamma(g) variable.
     """
-    both, apart, others = rule.both, 0, 0
-    for place in range(both.size):
-        own = both.learner.arms[both.involved[place]].stands_apart
+    comparisons, apart, others = rule.comparisons, 0, 0
+    for place in range(comparisons.size):
+        own = comparisons.learner.arms[comparisons.involved[place]].needs_own_martingale
         apart, others = apart + own, max(others, 1 - own)
     term = total = 1.0
     for i in range(1, apart + others):
         term *= min(max(log_martingale, 0.0), 1e3) / i
         total += term
-    return np.log(total * len(both.shares))
+    return np.log(total * len(comparisons.shares))
 
 
 @internal
 def _evidence(rule: Rule, enough: float, effort: int) -> float:
     """The evidence in the current comparison. Above ``enough`` it may be a lower bound."""
-    both = rule.both
-    if both.joint:
-        return both.learner.evidence(both.combination, both.tolerance, enough, effort, rule.parts)
-    for place in range(both.size):
-        arm = both.involved[place]
-        both.learner.arms[arm].exact = both.mirror.arms[arm].exact = effort == EXACT
-    fine, needed = min(128 * (both.size - 1), MOST_STEPS), enough
+    comparisons = rule.comparisons
+    if comparisons.joint:
+        return comparisons.learner.evidence(
+            comparisons.combination, comparisons.tolerance, enough, effort, rule.parts
+        )
+    for place in range(comparisons.size):
+        arm = comparisons.involved[place]
+        comparisons.learner.arms[arm].exact = comparisons.mirror.arms[arm].exact = effort == EXACT
+    fine, needed = min(128 * (comparisons.size - 1), MOST_STEPS), enough
     for _ in range(8 if effort != LAST_RIVAL else 0):
         needed = enough + _allowance(rule, needed + 0.1)
     if effort == LAST_RIVAL:
-        value = split_cost(both)
+        value = split_cost(comparisons)
     else:
-        value = split_evenly(both, fine) if effort == ROUGH else np.inf
+        value = split_evenly(comparisons, fine) if effort == ROUGH else np.inf
         if value >= needed:
-            value = both.split(3 * both.size, needed)
-            value = value if value >= needed else both.split(fine, needed)
+            value = comparisons.split(3 * comparisons.size, needed)
+            value = value if value >= needed else comparisons.split(fine, needed)
     return value - _allowance(rule, value)
 
 
@@ -125,8 +127,8 @@ def _evidence(rule: Rule, enough: float, effort: int) -> float:
 def _is_ready(rule: Rule) -> bool:
     if not rule.ready:
         pulls = 0
-        for arm in rule.both.usable:
-            belief = rule.both.learner.arms[arm]
+        for arm in rule.comparisons.usable:
+            belief = rule.comparisons.learner.arms[arm]
             if belief.pulls < belief.first_pulls:
                 return False
             pulls += belief.pulls
@@ -137,9 +139,9 @@ def _is_ready(rule: Rule) -> bool:
 @internal
 def _beats_all(rule: Rule, effort: int) -> bool:
     """Whether every comparison has enough evidence. Resumes at the one that failed last."""
-    both, first = rule.both, max(rule.both.other, 0)
-    for turn in range(len(both.shares)):
-        needed = compare(both, (first + turn) % len(both.shares))
+    comparisons, first = rule.comparisons, max(rule.comparisons.other, 0)
+    for turn in range(len(comparisons.shares)):
+        needed = compare(comparisons, (first + turn) % len(comparisons.shares))
         if needed and not rule.evidence(rule.level + 0.01, effort) >= rule.level:
             return False
     return True
@@ -148,11 +150,11 @@ def _beats_all(rule: Rule, effort: int) -> bool:
 @inline
 def is_settled(rule: Rule) -> bool:
     """Whether the leader is settled. The last rival is tried first, as it usually still fits."""
-    both = rule.both
+    comparisons = rule.comparisons
     if not _is_ready(rule):
-        return len(both.shares) == 1
-    both.learner.refresh()
-    as_before = not follow_leader(both) and rule.doubted != 0
+        return len(comparisons.shares) == 1
+    comparisons.learner.refresh()
+    as_before = not follow_leader(comparisons) and rule.doubted != 0
     if as_before and rule.evidence(rule.level, LAST_RIVAL) < rule.level:
         return False
     rule.doubted = 1
@@ -164,9 +166,9 @@ def find_leader(rule: Rule) -> bool:
     """Bring the leader up to date. Returns False if some arm lacks its first observations."""
     if not _is_ready(rule):
         return False
-    rule.both.learner.refit()
-    rule.both.learner.refresh()
-    follow_leader(rule.both)
+    rule.comparisons.learner.refit()
+    rule.comparisons.learner.refresh()
+    follow_leader(rule.comparisons)
     return True
 
 
@@ -175,15 +177,15 @@ def evidence_against_each(
     rule: Rule, others: Ints, enough: float, evidence: Vector, parts: Matrix
 ) -> None:
     """Write the evidence against some vertices, and each arm's part for the first few."""
-    both = rule.both
+    comparisons = rule.comparisons
     rule.doubted = 0
     for i in range(len(others)):
         evidence[i] = np.inf
-        if compare(both, others[i]):
+        if compare(comparisons, others[i]):
             evidence[i] = rule.evidence(enough, EXACT)
             enough = min(enough, max(evidence[i], rule.level) + 0.01)
             if i < len(parts) and evidence[i] < rule.level:
-                if not both.joint:
+                if not comparisons.joint:
                     _split_losses(rule)
                 for arm in range(len(rule.parts)):
                     parts[i, arm] = rule.parts[arm]
@@ -191,13 +193,13 @@ def evidence_against_each(
 
 @internal
 def _split_losses(rule: Rule) -> None:
-    both = rule.both
+    comparisons = rule.comparisons
     fill(rule.parts, 0.0)
-    both.uses_evidence = 0
-    both.split(both.grid, np.inf)
-    both.uses_evidence = 1
-    for place in range(both.size):
-        rule.parts[both.involved[place]] = both.costs[place, both.steps[place]]
+    comparisons.uses_evidence = 0
+    comparisons.split(comparisons.grid, np.inf)
+    comparisons.uses_evidence = 1
+    for place in range(comparisons.size):
+        rule.parts[comparisons.involved[place]] = comparisons.costs[place, comparisons.steps[place]]
 
 
 def new_rule(setting: Setting, error: float = 1.0, tolerance: float = 0.0) -> Rule:
@@ -212,10 +214,13 @@ def new_rule(setting: Setting, error: float = 1.0, tolerance: float = 0.0) -> Ru
         mirror = None if model.joint else replace(model, sign=-model.sign).learner(_NEEDS, belief)
     except Unsupported as cause:
         raise Unsupported(f"The stopping rule cannot judge {cause}.") from None
-    both = new_comparisons(setting, learner, mirror, tolerance)
-    both.uses_evidence = 1
+    comparisons = new_comparisons(setting, learner, mirror, tolerance)
+    comparisons.uses_evidence = 1
     rule = Rule(
-        both=both, level=-np.log(error), evidence=_evidence, **vectors(len(setting.names), "parts")
+        comparisons=comparisons,
+        level=-np.log(error),
+        evidence=_evidence,
+        **vectors(len(setting.names), "parts"),
     )
     begin_rule(rule)
     return rule

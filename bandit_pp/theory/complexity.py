@@ -65,10 +65,8 @@ class SampleComplexity(Printable):
 
 def _challenges(bandit: Bandit, tolerance: float) -> Challenges | None:
     """A challenge for each vertex that must be ruled out; None if one ties with the best."""
-    (bases, values), arms = bandit.setting.vertices, len(bandit.names)
-    played = np.where(bases < arms, values, 0.0)
+    (bases, columns, played), arms = bandit.setting.vertices, len(bandit.names)
     best = int((played * bandit.gains[bases % arms]).sum(axis=1).argmax())
-    columns = np.where(values > 0, bases, -1)
     added = (~np.isin(columns, [-1, *columns[best]])).sum(axis=1) + (columns[best] >= 0).sum()
     kept = np.flatnonzero((added <= bases.shape[1] + 1) | (tolerance > 0))
     if len(kept) * arms > MOST_ENTRIES:

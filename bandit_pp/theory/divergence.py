@@ -85,15 +85,14 @@ def chernoff_power(
 
 def _nearest_rivals(family: Finite, truth: Any) -> list[Any]:
     """The rivals that may have the least Chernoff rate, which is 1 to 2 times that at s = 1/2."""
-    rivals = family.rivals(truth)
-    if rivals and isinstance(family.kl(truth, rivals[0]), Estimate):  # Each would be simulated.
-        return sorted(rivals, key=lambda rival: family.kl(truth, rival))[:4]
-    halfway = [-family.log_affinity(truth, rival, 0.5) for rival in rivals]
-    if len(rivals) < 2:
-        return rivals
-    ceiling = -chernoff_power(family, truth, rivals[halfway.index(min(halfway))])[1]
-    limit = max(ceiling, min(halfway))
-    return [rival for rival, rate in zip(rivals, halfway, strict=True) if rate <= limit]
+    among = family.rival_positions(truth)
+    if not len(among):
+        return []
+    if isinstance(family.table.distance(truth, among[0]), Estimate):  # Each would be simulated.
+        return [family.members[i] for _, i in family.table.nearest(truth, among)[:4]]
+    nearest = family.table.nearest(truth, among, halfway=True, factor=2.0)
+    limit = max(-chernoff_power(family, truth, family.members[nearest[0][1]])[1], nearest[0][0])
+    return [family.members[i] for rate, i in nearest if rate <= limit]
 
 
 def chernoff_rate(truth: Arm, rival: Arm | None = None) -> Estimate:

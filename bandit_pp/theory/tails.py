@@ -12,17 +12,20 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
 from bandit_pp import validation
-from bandit_pp.compiled.structs import Floats, zeros
+from bandit_pp.compiled.structs import Floats, Ints, zeros
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.execution import on_threads
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.builtin.gaussian import Process
-from bandit_pp.families.finite import Finite, candidates_of
+from bandit_pp.families.finite import SAME_LAW, Finite, candidates_of
+from bandit_pp.families.members import spell
 from bandit_pp.families.results import Estimate
 from bandit_pp.learners import lock_on
 from bandit_pp.theory.divergence import chernoff_power, require_arm
 
 LONGEST_SIMULATION = 1e11
+_MOST_SIMULATED = 2000  # Rivals, which take about half a second each.
+_NEGLIGIBLE = 32.0  # In logarithms: 100,000 such terms change a sum by a part in a billion.
 
 
 def experiment(arm: Arm, seed: int) -> lock_on.Experiment:
@@ -40,7 +43,12 @@ def experiment(arm: Arm, seed: int) -> lock_on.Experiment:
 def separable(arm: Any, purpose: str) -> Finite:
     """An arm's finite family, if the data can tell every rival from the truth."""
     family = candidates_of(require_arm("arm", arm), purpose)
-    family.separations(arm.values)
+    divergence, twin = family.nearest_rival(arm.values)
+    if divergence < SAME_LAW:
+        raise InputError(
+            f"The candidate {spell(twin)} is indistinguishable from the truth, "
+            f"{spell(arm.values)}: they have the same law. Remove one of them."
+        )
     return family
 
 
@@ -149,6 +157,30 @@ def error_probability(
     return _labelled(n, (counts / runs)[places], np.sqrt(steadied * (1 - steadied) / runs)[places])
 
 
+def _rivals_that_count(family: Finite, arm: Arm, times: Ints) -> tuple[list[Any], list[Floats]]:
+    """The rivals whose best power s is worth finding, and the log of the others' sum at s = 1/2.
+
+    For independent rewards, the rate at the best power is 1 to 2 times that at 1/2.
+    """
+    among = family.rival_positions(arm.values)
+    if family.dependent:
+        if len(among) > _MOST_SIMULATED and isinstance(
+            family.nearest_rival(arm.values)[0], Estimate
+        ):
+            raise Unsupported(
+                f"{family} has {len(among):,} rivals whose moments must each be simulated, and the "
+                f"limit is {_MOST_SIMULATED:,}. Use bp.lock_on_times, or fewer candidates."
+            )
+        return family.rivals(arm.values), [np.full(len(times), -np.inf)]
+    rates = family.table.rough_distances(arm.values, among, halfway=True)
+    needed = np.zeros(len(among), bool)
+    for n in times:
+        if (least_sum := logsumexp(-2 * n * rates)) < 0:  # Otherwise the bound is 1.
+            needed |= -n * rates > least_sum - _NEGLIGIBLE
+    rest = [logsumexp(np.append(-n * rates[~needed], -np.inf)) for n in times]
+    return [family.members[i] for i in among[needed]], [np.array(rest)]
+
+
 def lock_on_tail_bound(arm: Arm, n: ArrayLike, *, log: bool = False) -> Any:
     r"""Bound the probability that the lock-on time is at least ``n``.
 
@@ -160,8 +192,8 @@ def lock_on_tail_bound(arm: Arm, n: ArrayLike, *, log: bool = False) -> Any:
     0.367879
     """
     family, times = separable(arm, "lock_on_tail_bound"), _times(n)
-    terms = [np.full(len(times), -np.inf)]
-    for rival in family.rivals(arm.values):
+    rivals, terms = _rivals_that_count(family, arm, times)
+    for rival in rivals:
         power, rate = chernoff_power(family, arm.values, rival)
         if not family.dependent:
             terms.append(times * rate)

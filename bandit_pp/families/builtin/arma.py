@@ -198,7 +198,7 @@ class ARMA(GaussianProcess):
 
         declare(prior, order)
 
-    def complete(self, given: Parameters) -> Parameters:
+    def joined(self, given: Parameters) -> Parameters:
         values = dict(given)
         for name, size in zip(_PARTS, self.order, strict=True):
             if name not in self.known:
@@ -209,7 +209,7 @@ class ARMA(GaussianProcess):
                         "Give a higher order, or none."
                     )
                 values[name] = terms + (0.0,) * (size - len(terms)) * (name in self._fixed)
-        return super().complete(values)
+        return super().joined(values)
 
     def check(self, name: str, value: Any) -> Any:
         if name not in ("ar", "ma"):

@@ -21,6 +21,7 @@ from bandit_pp.errors import InputError
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
 from bandit_pp.families.builtin.priors import Domain, Priors, read_prior
+from bandit_pp.families.candidate_table import CandidateTable
 from bandit_pp.families.declaration import Declaration
 from bandit_pp.families.members import Parameters, spell
 from bandit_pp.families.parametric import Parametric
@@ -160,6 +161,11 @@ class BuiltIn(Parametric):
             for each in self._twin.draw_prior(size, rng)
         ]
 
+    def tabulate(self, members: Sequence[Parameters]) -> CandidateTable:
+        if self.narrowed:
+            CandidateTable(self, members).check()
+        return self._twin.tabulate(members)
+
     def row(self, parameters: Parameters) -> Sequence[float] | Floats:
         return self._twin.row(parameters)
 
@@ -196,6 +202,7 @@ class Accelerated(BuiltIn):
     searches = property(lambda self: self._searches or self.narrowed)  # type: ignore[assignment]
     support, impossible = Family.support, Family.impossible  # type: ignore[assignment]
     mean_error, means, infima = Family.mean_error, Family.means, Family.infima
+    tabulate = Parametric.tabulate
 
     def _free_infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
         raise NotImplementedError

@@ -105,7 +105,7 @@ def _spread(belief: Belief) -> float:
     """The sample's standard deviation. A spread of 0 would end the arm's exploration for good."""
     if not is_constant(belief):
         return np.sqrt(belief.squares / belief.pulls)
-    return belief.stand_in or abs(belief.mean) or 1e100  # With only zeros, no unit is known.
+    return belief.fallback_spread or abs(belief.mean) or 1e100  # With only zeros, no unit is known.
 
 
 @internal
@@ -247,7 +247,7 @@ class Normal(ClosedForm):
 
     def belief(self, needs: Collection[str]) -> Belief:
         if "mu" in self.known:  # Only the mean matters to a policy.
-            return self.belief_among([{"sigma": 1.0} | self.known], needs)
+            return self.belief_among(self.tabulate([{"sigma": 1.0} | self.known]), needs)
         return super().belief(needs)
 
     @property
@@ -295,7 +295,7 @@ class Normal(ClosedForm):
             "tail": _wide_tail,
             "log_posterior": _wide_log_posterior,
         }
-        return make_belief(Belief, needs, methods, first_pulls=3, stands_apart=1)
+        return make_belief(Belief, needs, methods, first_pulls=3, needs_own_martingale=1)
 
     @property
     def reward_range(self) -> float | None:

@@ -15,7 +15,7 @@ from bandit_pp.compiled.structs import Floats, Matrix, Vector
 from bandit_pp.families.declared.means import DeclaredLikelihood
 from bandit_pp.families.declared.measure import Measure
 from bandit_pp.families.members import Parameters
-from bandit_pp.learners.general.belief import General, drop_to_rise, learn_sample
+from bandit_pp.learners.general.belief import General, divergence_for_gap, learn_sample
 from bandit_pp.learners.general.likelihood import COUNTS
 
 _DROP = 5000.0  # About this much log-likelihood makes the search's own tolerance negligible.
@@ -36,7 +36,7 @@ def batch_means(family: Any, batch: Parameters, size: int, sample: Floats) -> Fl
         np.empty((size, program.size)),
         np.empty(size),
     )
-    likelihood.set(centre=sample.mean(), spread=sample.std(), complete=code.complete)
+    likelihood.set(centre=sample.mean(), spread=sample.std(), careful=1, complete=code.complete)
     for name, place in program.places.items():
         table[:, place] = np.reshape(batch[name], (-1, place.stop - place.start))
     _means(likelihood, table, np.zeros(code.width), out)
@@ -47,12 +47,12 @@ def drop_on(belief: General, values: Floats, counts: Floats, gap: float) -> floa
     """The log-likelihood per observation that it takes to raise the fitted mean by a gap."""
     learn_sample(belief, values, counts)
     try:
-        return drop_to_rise(belief, gap) / counts.sum()
+        return divergence_for_gap(belief, gap) / counts.sum()
     except ArithmeticError:
         return math.nan
 
 
-def weighing_belief(family: Any) -> General | None:
+def belief_for_weighted_data(family: Any) -> General | None:
     """A belief that takes any weights, unless a rule's nodes may hide a cliff or a far peak."""
     belief = family.learner(("divergence",))
     likelihood = belief.data.likelihood

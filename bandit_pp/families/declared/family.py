@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +14,9 @@ from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
+from bandit_pp.families.candidate_table import CandidateTable
 from bandit_pp.families.declared import batches
+from bandit_pp.families.declared.candidate_table import MANY_CANDIDATES, ScreenedTable
 from bandit_pp.families.declared.coordinates import Coordinates, coordinates_of
 from bandit_pp.families.declared.graph import build_model
 from bandit_pp.families.declared.likelihood import LikelihoodCode, likelihood_code
@@ -28,11 +30,13 @@ if TYPE_CHECKING:
     from bandit_pp.families.declaration import Declaration
 
 _MANY = 500  # Members, whose means are worth compiling for.
-_GENERATED = ("program", "mean_formula")
+_GENERATED = ("program", "mean_formula", "exact_mean")
 
 
 class Declared(Parametric):
     """What independent and dependent declared families share."""
+
+    _long_table: type[CandidateTable] = ScreenedTable
 
     def __init__(self, declaration: "Declaration", constants: dict[str, Any], **known: Any) -> None:
         self.declaration, self._constants = declaration, constants
@@ -107,6 +111,10 @@ class Declared(Parametric):
     def _has_coordinates(self) -> bool:
         inputs = self.program.graph.inputs
         return bool(self.unknown) and not any("int" in inputs[k].dtype for k in self.unknown)
+
+    def tabulate(self, members: Sequence[Parameters]) -> CandidateTable:
+        kind = self._long_table if len(members) >= MANY_CANDIDATES else CandidateTable
+        return kind(self, members)
 
     def from_model(self) -> Family:
         return self

@@ -131,7 +131,11 @@ class DeclaredIndependent(Declared):
 
     def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
         """The compiled search serves a batch, if the thorough one bears it out at both extremes."""
-        if belief := len(gaps) > 8 and self._has_coordinates and batches.weighing_belief(self):
+        if (
+            belief := len(gaps) > 8
+            and self._has_coordinates
+            and batches.belief_for_weighted_data(self)
+        ):
             members, found = [member(batch, i) for i in range(len(gaps))], np.zeros(len(gaps))
             for i in np.flatnonzero(gaps):
                 found[i] = batches.infimum_on_nodes(belief, self.measure(members[i]), gaps[i])

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from bandit_pp.compiled.breakpoints import Breakpoints
-from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.rounding import cancelling, propagated
 from bandit_pp.compiled.statistics import Form, Separator
 from bandit_pp.compiled.structs import zeros
 from bandit_pp.compiled.tape import is_static, kind_of, sources_of, text
-from bandit_pp.families.declared import long_run, means, quadrature
+from bandit_pp.families.declared import long_run, means
 from bandit_pp.families.declared.coordinates import Coordinates
 from bandit_pp.families.declared.program import Program, indented
 from bandit_pp.families.members import Parameters
@@ -25,7 +24,6 @@ from bandit_pp.learners.general import likelihood as kinds
 from bandit_pp.learners.general.belief import General, general_belief
 
 _WIDE = 1e25  # A flat prior is the limit of normal ones this wide, so that every posterior exists.
-_MOST_NODES = 6000  # A mean that needs more is taken for none.
 _BUMPY = {"LogAddExp", "Log", "Log1p", "Sin", "Cos", ""}  # Mixtures, heavy tails and callbacks.
 
 
@@ -200,31 +198,13 @@ class LikelihoodCode:
         """A fresh likelihood for one arm."""
         program, template = self.program, zeros(self.width)
         template[: program.size] = program.pack(known)[: program.size]
-        laws = Laws(
-            rows=zeros(1, program.size + len(program.slots)),
-            histories=zeros(1, program.history_size),
-            log_density=program.kernels[1],
-        )
-        landmarks = len(self.edges + self.marks + self.atoms)
         states = long_run.MOST_STATES * (program.graph.dependent and self.formula is None)
-        rule = quadrature.Rule(
-            laws=laws,
-            discrete=program.graph.discrete,
-            nodes=np.empty(_MOST_NODES),
-            weights=np.empty(_MOST_NODES),
-            stack=zeros(64, 5),
-        )
         return means.DeclaredLikelihood(
             sign=sign,
             start=self.coordinates.typical(known),
             bounded=self.coordinates.bounded,
             template=template,
-            laws=laws,
-            rule=rule,
-            landmarks=zeros(landmarks),
-            marks=zeros(landmarks + 48),
-            peaks=zeros(32),
-            pieces=zeros(2 * landmarks + 4, 3),
+            **means.workspace(program, len(self.edges + self.marks + self.atoms)),
             states=zeros(5, states),
             flows=zeros(states, states),
             **self.fields,

@@ -5,17 +5,21 @@ total probability of 1. The adaptive rule of ``quadrature`` takes whatever is le
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from bandit_pp.compiled.arrays import copy, insert_sorted
 from bandit_pp.compiled.compiler import inline, internal
-from bandit_pp.compiled.structs import Matrix, Vector
+from bandit_pp.compiled.laws import Laws
+from bandit_pp.compiled.structs import Matrix, Vector, zeros
+from bandit_pp.families.declared.program import Program
 from bandit_pp.families.declared.quadrature import Rule, build, find_peaks
 from bandit_pp.learners.general.likelihood import Likelihood
 
 _LONGEST_SUM = 600
 _FAR = 1e3
+_MOST_NODES = 6000  # A mean that needs more is taken for none.
 
 
 class DeclaredLikelihood(Likelihood):
@@ -23,6 +27,7 @@ class DeclaredLikelihood(Likelihood):
 
     has_formula: int
     doubts_formula: int  # 1 if a user's formula may give nonsense where there is no mean.
+    careful: int  # 1 if two rules in a row must pass. One alone is sometimes off by 1e-5.
     landmarks: Vector  # What ``edges`` writes when it has room: the edges, other marks, the atoms.
     atoms: int
     marks: Vector
@@ -38,6 +43,30 @@ class DeclaredLikelihood(Likelihood):
     states: Matrix  # Rows of their values, their widths and their stationary chances.
     flows: Matrix
     predict: Callable[[Vector, float], float]
+
+
+def workspace(program: Program, landmarks: int) -> dict[str, Any]:
+    """The fields in which a likelihood integrates."""
+    laws = Laws(
+        rows=zeros(1, program.size + len(program.slots)),
+        histories=zeros(1, program.history_size),
+        log_density=program.kernels[1],
+    )
+    rule = Rule(
+        laws=laws,
+        discrete=program.graph.discrete,
+        nodes=np.empty(_MOST_NODES),
+        weights=np.empty(_MOST_NODES),
+        stack=zeros(64, 5),
+    )
+    return {
+        "laws": laws,
+        "rule": rule,
+        "landmarks": zeros(landmarks),
+        "marks": zeros(landmarks + 48),
+        "peaks": zeros(32),
+        "pieces": zeros(2 * landmarks + 4, 3),
+    }
 
 
 @inline
@@ -67,7 +96,7 @@ def _sum(likelihood: DeclaredLikelihood) -> float:
 
 
 @internal
-def _scale_from(likelihood: DeclaredLikelihood, mark: float, side: float, limit: float) -> float:
+def scale_from(likelihood: DeclaredLikelihood, mark: float, side: float, limit: float) -> float:
     """About how far from a mark the mass on one side of it lies, up to a limit; 0 for none."""
     laws, factor = likelihood.laws, 4.0
     distance = min(likelihood.spread or abs(likelihood.centre) or 1.0, limit)
@@ -127,8 +156,8 @@ def _list_pieces(likelihood: DeclaredLikelihood, size: int) -> int:
     for i in range(size + 1):
         low, high = marks[i - 1] if i else -np.inf, marks[i] if i < size else np.inf
         half = 0.5 * (high - low)
-        up = _scale_from(likelihood, low, 1.0, half) if i else 0.0
-        down = _scale_from(likelihood, high, -1.0, half) if i < size else 0.0
+        up = scale_from(likelihood, low, 1.0, half) if i else 0.0
+        down = scale_from(likelihood, high, -1.0, half) if i < size else 0.0
         whole = 20.0 * max(up, down) > half
         for side in range(2):
             if not side if whole else down if side else up:
@@ -173,12 +202,14 @@ def _integrate(likelihood: DeclaredLikelihood, size: int, with_centre: bool) -> 
     if with_centre or not size:
         size = insert_sorted(likelihood.marks, size, likelihood.centre)
     mass, moment, step, count = 0.0, 0.0, 0.5, _list_pieces(likelihood, size)
-    for level in range(4):
+    passes = 0
+    for level in range(4 + likelihood.careful):
         for i in range(count):
             more = _piece(likelihood, likelihood.pieces[i], step, level == 0)
             mass, moment = mass + more[0], moment + more[1]
         mean = _with_atoms(likelihood, step * mass, step * moment, 3e-8)
-        if (level and mean == mean) or mass != mass:
+        passes = passes + 1 if level and mean == mean else 0
+        if passes > likelihood.careful or mass != mass:
             return mean
         step *= 0.5
     return np.nan

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp.compiled import random
-from bandit_pp.compiled.laws import Laws, sample_into, weigh_into
+from bandit_pp.compiled.laws import Laws, log_densities_into, sample_into
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.families.declared import quadrature
 from bandit_pp.families.declared.program import Program
@@ -52,7 +52,7 @@ class Measure:
     def log_density(self, points: Floats) -> Floats:
         """The log-density, or the log-probability at an atom."""
         out = np.empty(len(points))
-        weigh_into(self._laws, 0, np.ascontiguousarray(points), out)
+        log_densities_into(self._laws, 0, np.ascontiguousarray(points), out)
         out[np.isnan(out)] = -np.inf
         return out
 

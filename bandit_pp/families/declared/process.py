@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from bandit_pp.compiled import random
-from bandit_pp.compiled.laws import Laws, sample_into, weigh_into
+from bandit_pp.compiled.laws import Laws, log_densities_into, sample_into
 from bandit_pp.compiled.statistics import ONE
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import ModelError, Unsupported
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.declared.batches import drop_on
+from bandit_pp.families.declared.candidate_table import ProcessTable
 from bandit_pp.families.declared.family import Declared
 from bandit_pp.families.declared.formulas import fixed_point
 from bandit_pp.families.declared.program import Program
@@ -67,7 +68,7 @@ def _log_densities(program: Program, truth: Items, member: Items) -> Floats:
     paths = _paths(program, truth)[0]
     out = np.empty_like(paths)
     for path, row in zip(paths, out, strict=True):
-        weigh_into(_laws(program, member), 0, path, row)
+        log_densities_into(_laws(program, member), 0, path, row)
     return np.where(np.isnan(out), -np.inf, out)
 
 
@@ -96,6 +97,11 @@ def _mean(program: Program, member: Items, reward: str) -> Estimate:
 
 
 @functools.lru_cache(maxsize=256)
+def _formula(program: Program, term: Any) -> Any:
+    return program.tape.function("row", [term])
+
+
+@functools.lru_cache(maxsize=256)
 def _increments(program: Program, truth: Items, rival: Items, power: float) -> Floats:
     if power > 0.5:  # Simulate the law that the integrand is nearer to.
         return _increments(program, rival, truth, 1 - power)
@@ -108,6 +114,7 @@ class DeclaredProcess(Declared, Dependent):
     """A declared family in which each observation depends on the one before."""
 
     searches = True
+    _long_table = ProcessTable
 
     def __init__(self, *args: Any, **known: Any) -> None:
         super().__init__(*args, **known)
@@ -118,12 +125,16 @@ class DeclaredProcess(Declared, Dependent):
             )
 
     @functools.cached_property
-    def mean_formula(self) -> Any:
-        program, paid = self.program, self.reward != "observation"
-        if paid:
-            term = None if program.squared_error is None else program.squared_error * -ONE
-        else:
-            term = fixed_point(program) if program.stated_mean is None else program.stated_mean
+    def exact_mean(self) -> Any:
+        """The long-run mean reward as a term in the parameters, or None if it has no formula."""
+        program = self.program
+        if self.reward != "observation":
+            return None if program.squared_error is None else program.squared_error * -ONE
+        return fixed_point(program) if program.stated_mean is None else program.stated_mean
+
+    @property
+    def mean_formula(self) -> Any:  # type: ignore[override]
+        program, term, paid = self.program, self.exact_mean, self.reward != "observation"
         if term is None and program.memory:
             raise Unsupported(
                 f"{self} has a memory, and its long-run mean reward is not declared. Add "
@@ -175,14 +186,11 @@ class DeclaredProcess(Declared, Dependent):
         return bool(late > 2.5 * early)
 
     def mean(self, parameters: Parameters) -> float:
-        stated = self.declared_mean(parameters) if self.reward == "observation" else None
-        if self.reward != "observation" and (error := self.program.squared_error) is not None:
-            stated = -float(self.program.tape.function("row", [error])(self.row(parameters))[0])
-        return (
-            _mean(self.program, tuple(parameters.items()), self.reward)
-            if stated is None
-            else stated
-        )
+        if self.exact_mean is not None:
+            mean = float(_formula(self.program, self.exact_mean)(self.program.pack(parameters))[0])
+            if mean == mean:
+                return mean
+        return _mean(self.program, tuple(parameters.items()), self.reward)
 
     def mean_error(self, parameters: Parameters) -> float:
         return 4 * EPSILON * abs(self.mean(parameters))

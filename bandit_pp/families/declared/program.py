@@ -204,6 +204,16 @@ class Program:
             row[place] = np.ravel(parameters.get(name, np.nan))
         return row
 
+    def pack_all(self, members: Sequence[Parameters]) -> Floats:
+        """A row of parameters for each of many members."""
+        columns = (np.array([each[name] for each in members]) for name in self.places)
+        return np.hstack([each.reshape(len(members), -1) for each in columns])
+
+    @property
+    def input_terms(self) -> list[Term]:
+        """The terms that read a row's parameters, in their order."""
+        return [term for name in self.places for term in self._terms[self.graph.inputs[name]].flat]
+
     def unpack(self, row: Floats) -> dict[str, Any]:
         """The parameters in a row."""
         return {k: frozen(row[v].reshape(self.graph.shapes[k])) for k, v in self.places.items()}

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bandit_pp.compiled.laws import weigh_into
+from bandit_pp.compiled.laws import log_densities_into
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.families.members import Parameters
-from bandit_pp.learners.general.belief import likeliest
+from bandit_pp.learners.general.belief import best_fit
 
 
 def _rules_out(family: Any, member: Parameters, points: Floats) -> NDArray[np.bool_]:
     out = np.empty(len(points))
-    weigh_into(family.densities([member]), 0, np.ascontiguousarray(points), out)
+    log_densities_into(family.densities([member]), 0, np.ascontiguousarray(points), out)
     return ~(out > -np.inf)
 
 
@@ -45,7 +45,7 @@ def outside_support(family: Any, observations: Floats) -> NDArray[np.bool_]:
     belief = family.learner(())
     while suspect.any():  # Fit a member to each that is left.
         first = suspect.argmax()
-        if (point := likeliest(belief, observations[[first]], np.ones(1))) is None:
+        if (point := best_fit(belief, observations[[first]], np.ones(1))) is None:
             return np.arange(len(suspect)) == first
         member = family.coordinates.member(family.known, point)
         suspect[suspect] = _rules_out(family, member, observations[suspect])

@@ -15,6 +15,7 @@ from bandit_pp.compiled.laws import Laws
 from bandit_pp.compiled.structs import Floats, zeros
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family
+from bandit_pp.families.declared.candidate_table import JointTable
 from bandit_pp.families.declared.family import Declared
 from bandit_pp.families.declared.independent import DeclaredIndependent
 from bandit_pp.families.declared.measure import Measure
@@ -49,10 +50,10 @@ def _in_turn(sample: Any, log_density: Any) -> tuple[Any, Any]:
         return sample(laws, next_row(laws, member))
 
     @internal
-    def weigh_in_turn(laws: Laws, member: int, x: float) -> float:
+    def log_density_in_turn(laws: Laws, member: int, x: float) -> float:
         return log_density(laws, next_row(laws, member), x)
 
-    return sample_in_turn, weigh_in_turn
+    return sample_in_turn, log_density_in_turn
 
 
 @functools.lru_cache(maxsize=4096)
@@ -65,6 +66,7 @@ class Joint(Declared):
 
     program: JointProgram
     dependent = searches = True
+    _long_table = JointTable
 
     def __init__(self, declaration: "Declaration", constants: dict[str, Any], **known: Any) -> None:
         self.arms = declaration.arms

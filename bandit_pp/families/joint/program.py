@@ -94,5 +94,9 @@ class Law(Program):
         self.places = {str(place): slice(place, place + 1) for place in range(self.size)}
         self._lay_out_rows()
 
+    @property
+    def input_terms(self) -> list[Any]:
+        return [self.tape.input(f"row[{i}]", f"parameter {i}") for i in range(self.size)]
+
     def pack(self, parameters: Any) -> Floats:
         return np.append(parameters, np.full(len(self.slots), np.nan))

@@ -89,7 +89,7 @@ def _refit(belief: General, probes: Probes) -> None:
 
 
 @inline
-def _allowance(belief: General) -> float:
+def _level_factor(belief: General) -> float:
     """The factor on confidence levels: n / (n - 2), as for a normal with a fitted spread.
 
     The factor is infinite for the first observations, which some member may fit exactly.
@@ -116,7 +116,7 @@ def _refit_profile(belief: General) -> None:
         if not probes.modes.size:
             _fail(belief, NO_MEAN)
     profile.clear(belief.profile)
-    belief.allowance = _allowance(belief)
+    belief.level_factor = _level_factor(belief)
     belief.estimate = min(max(probes.estimate, -HUGE), HUGE)
 
 
@@ -255,7 +255,7 @@ def learn_sample(belief: General, values: Vector, counts: Vector) -> None:
 
 
 @kernel
-def drop_to_rise(belief: General, gap: float) -> float:
+def divergence_for_gap(belief: General, gap: float) -> float:
     """The drop in log-likelihood needed to raise the mean by ``gap``, to high precision."""
     belief.refresh()
     mean = belief.estimate + gap
@@ -287,7 +287,7 @@ def _estimate_now(belief: General) -> None:
     belief.refresh()
 
 
-def likeliest(belief: General, values: Vector, counts: Vector) -> Vector | None:
+def best_fit(belief: General, values: Vector, counts: Vector) -> Vector | None:
     """The coordinates of the maximum-likelihood estimate; None if the sample is impossible."""
     learn_sample(belief, values, counts)
     try:

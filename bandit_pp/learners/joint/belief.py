@@ -94,7 +94,7 @@ def _learn(belief: JointBelief, observation: float) -> None:
 
 
 @inline
-def _allowance(shared: Shared) -> float:
+def _level_factor(shared: Shared) -> float:
     """The factor on confidence levels: n / (n - p), as in a regression with a fitted spread."""
     fitted = len(shared.joint.start) * shared.joint.fits_spread
     return shared.pulls / (shared.pulls - fitted) if shared.pulls > fitted else np.inf
@@ -107,7 +107,7 @@ def _refresh_peak(belief: JointBelief) -> None:
         shared.profile.refit(float(shared.pulls))
         for arm in range(len(shared.beliefs)):
             shared.beliefs[arm].estimate = shared.profile.estimates[arm]
-            shared.beliefs[arm].allowance = _allowance(shared)
+            shared.beliefs[arm].level_factor = _level_factor(shared)
 
 
 @internal

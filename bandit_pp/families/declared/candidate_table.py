@@ -1,0 +1,216 @@
+"""A long list of a declared family's candidates, evaluated in compiled code.
+
+Checking one member, or finding one divergence, takes a millisecond or more. So a compiled pass
+screens all candidates, and those careful methods see only the ones that decide the answer.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bandit_pp.compiled import random
+from bandit_pp.compiled.assembler import tabulate
+from bandit_pp.compiled.laws import Laws, log_densities_into
+from bandit_pp.compiled.structs import Floats, Ints, zeros
+from bandit_pp.families.arm import Arm
+from bandit_pp.families.candidate_table import CandidateTable
+from bandit_pp.families.declared import screening
+from bandit_pp.families.declared.program import Program
+from bandit_pp.families.members import EPSILON, Parameters
+
+MANY_CANDIDATES = 500  # From here on, screening saves more than its compilation costs.
+_SAMPLE = 32  # Candidates on which a compiled pass is compared with the careful method.
+_PATH = 2**15  # Steps by which a process is screened.
+_PRECISION = 1e-7  # That of a compiled mean, over the rewards' spread.
+
+
+def _evenly(among: Ints) -> Ints:
+    return np.unique(among[np.linspace(0, len(among) - 1, _SAMPLE).astype(int)])
+
+
+def _evaluate(program: Program, outputs: Sequence[Any], parameters: Floats) -> Floats:
+    """Terms of a program, at each row of packed parameters."""
+    return tabulate(program.tape, program.input_terms, outputs, parameters)
+
+
+class ScreenedTable(CandidateTable):
+    """The candidates of independent rewards, or of one arm of a joint model."""
+
+    family: Any
+
+    def __init__(self, family: Any, members: Sequence[Parameters], inputs: Any = None) -> None:
+        super().__init__(family, members)
+        self.inputs: Floats = family.program.pack_all(members) if inputs is None else inputs
+
+    @property
+    def _law(self) -> Program:
+        return self.family.program.law if self.family.joint else self.family.program
+
+    @functools.cached_property
+    def _rows(self) -> Floats:
+        return np.hstack([self.inputs, _evaluate(self._law, list(self._law.slots), self.inputs)])
+
+    def densities(self) -> Laws:
+        return Laws(
+            rows=self._rows,
+            histories=zeros(len(self.members), self._law.history_size),
+            stream=random.Stream(),
+            log_density=self.family.kernels[1],
+        )
+
+    def check(self) -> None:
+        """Check in full a sample, each parameter's extremes, and whatever the screen doubts."""
+        program, everyone = self.family.program, np.arange(len(self.members))
+        outside = ~(_evaluate(program, [program.prior], self.inputs)[:, 0] > -np.inf)
+        extremes = np.union1d(self.inputs.argmin(axis=0), self.inputs.argmax(axis=0))
+        for position in (*everyone[outside], *np.union1d(_evenly(everyone), _evenly(extremes))):
+            self.family.check_member(self.members[position])
+        _ = self.means
+
+    @functools.cached_property
+    def means(self) -> tuple[Floats, Floats]:
+        law, first = self._law, self.family.measure(self.members[0])
+        landmarks = _evaluate(law, [*law.breakpoints.marks, *law.breakpoints.atoms], self.inputs)
+        means, spreads = found = np.zeros((2, len(self.members)))
+        integrator = screening.integrator(law, *first.moments)
+        screening.integrate_means(integrator, np.hstack([self._rows, landmarks]), found)
+        errors = _PRECISION * spreads + 16 * EPSILON * abs(means)
+        doubtful = ~(errors < np.inf) | (spreads == 0)
+        if law.stated_mean is not None:
+            stated = _evaluate(law, [law.stated_mean], self.inputs)[:, 0]
+            doubtful |= ~(abs(stated - means) <= 100 * errors)
+            means, errors = stated, 16 * EPSILON * abs(stated)
+        sample = _evenly(np.arange(len(means)))
+        careful = CandidateTable(self.family, [self.members[i] for i in sample]).means
+        if not (abs(careful[0] - means[sample]) <= errors[sample] + careful[1])[
+            ~doubtful[sample]
+        ].all():
+            doubtful[:] = True
+        for i in np.flatnonzero(doubtful):
+            self.family.check_law(each := self.members[i])
+            means[i], errors[i] = self.family.mean(each), self.family.mean_error(each)
+        return means, errors
+
+    def _nodes(self, truth: Parameters) -> screening.Nodes:
+        """The truth's quadrature nodes, the heaviest first, for each arm that the family has."""
+        laws = [each.measure(truth) for each in self.family.by_arm or [self.family]]
+        values, weights = np.hstack([law.few_nodes for law in laws])
+        own = np.concatenate([law.log_density(law.few_nodes[0]) for law in laws])
+        arms = np.repeat(np.arange(len(laws)), [len(law.few_nodes[0]) for law in laws])
+        order = np.argsort(-weights)
+        return screening.Nodes(
+            values=values[order],
+            weights=weights[order] / len(laws),
+            log_densities=own[order],
+            arms=arms[order],
+            rows=len(laws),
+            cutoffs=np.full(len(order), 1.2),
+            exact=1,
+        )
+
+    def _screening_laws(self) -> Laws:
+        return self.densities()
+
+    def rough_distances(
+        self, truth: Parameters, among: Ints, halfway: bool = False, factor: float = np.inf
+    ) -> Floats:
+        """From the screen. One beyond ``factor`` times the least may be only a lower bound."""
+        order = np.random.default_rng(0).permutation(len(among))  # So that a near one comes early.
+        found, rough = np.empty((2, len(among)))
+        laws, nodes = self._screening_laws(), self._nodes(truth)
+        screening.screen(laws, nodes, among[order], int(halfway), factor, found)
+        rough[order] = found
+        return rough
+
+    def distances(self, truth: Parameters, among: Ints, halfway: bool = False) -> Floats:
+        """From the truth's quadrature nodes alone, if that is accurate on a sample."""
+        if len(among) >= MANY_CANDIDATES and not self.family.dependent:
+            rough = self.rough_distances(truth, among, halfway)
+            order = np.argsort(rough)
+            sample = np.union1d(order[:8], _evenly(order))
+            careful = super().distances(truth, among[sample], halfway)
+            if np.allclose(rough[sample], careful, rtol=1e-7, atol=1e-14):
+                return rough
+        return super().distances(truth, among, halfway)
+
+    def nearest(
+        self, truth: Parameters, among: Ints, halfway: bool = False, factor: float = 1.0
+    ) -> list[tuple[float, int]]:
+        """Go through the screen's order, until it is beyond the least by three times its error."""
+        if len(among) <= _SAMPLE:
+            return super().nearest(truth, among, halfway, factor)
+        rough = self.rough_distances(truth, among, halfway, factor)
+        found, least, error = [], np.inf, 0.0
+        for rank, i in enumerate(np.argsort(rough, kind="stable")):
+            if rank >= 8 and not rough[i] < factor * least + 3 * error + 1e-14:
+                break
+            found.append((distance := self.distance(truth, among[i], halfway), int(among[i])))
+            least = min(least, distance)
+            if rank < 8 and rough[i] < 1.2 * factor * rough.min() + 1e-14:  # It was not dropped.
+                error = max(error, rough[i] - distance)
+        return sorted(found)
+
+
+class ProcessTable(ScreenedTable):
+    """The candidates of a process, screened on one simulated path."""
+
+    @functools.cached_property
+    def means(self) -> tuple[Floats, Floats]:
+        if (formula := self.family.exact_mean) is None:
+            batch = {
+                name: np.array([each[name] for each in self.members])
+                for name in self.family.unknown
+            }
+            means, errors = self.family.means(self.members[0] | batch, len(self.members))
+        else:
+            means = _evaluate(self._law, [formula], self.inputs)[:, 0]
+            errors = 16 * EPSILON * abs(means)
+        for i in np.flatnonzero(~np.isfinite(means)):
+            self.family.check_member(each := self.members[i])
+            means[i], errors[i] = self.family.mean(each), self.family.mean_error(each)
+        # The truth's mean may be simulated. A candidate within that noise counts as tied with it.
+        noise = getattr(self.family.mean(self.members[0]), "standard_error", 0.0)
+        return means, errors + 4 * noise
+
+    def _nodes(self, truth: Parameters) -> screening.Nodes:
+        path, own = Arm(self.family, truth).sample(_PATH, seed=0), np.empty(_PATH)
+        log_densities_into(self.family.densities([truth]), 0, path, own)
+        steps = np.arange(_PATH)
+        return screening.Nodes(
+            values=path,
+            weights=np.where(steps < 64, 0.0, 1 / (_PATH - 64)),  # The start is forgotten first.
+            log_densities=own,
+            arms=0 * steps,
+            rows=1,
+            cutoffs=np.minimum(2 * (steps + 256) / _PATH, 1.2),
+        )
+
+
+class JointTable(ScreenedTable):
+    """The candidates of a joint model, which has a table for each arm."""
+
+    @functools.cached_property
+    def by_arm(self) -> Sequence[ScreenedTable]:
+        program, arms = self.family.program, self.family.by_arm
+        terms = [term for column in program.law.columns for term in column]
+        inputs = _evaluate(program, terms, self.inputs).reshape(len(self.members), -1, len(arms))
+        return [ScreenedTable(each, self.members, inputs[..., each.place]) for each in arms]
+
+    @functools.cached_property
+    def means(self) -> tuple[Floats, Floats]:
+        return tuple(np.mean([each.means for each in self.by_arm], axis=0))  # type: ignore[return-value]
+
+    @functools.cached_property
+    def _rows(self) -> Floats:
+        rows = np.stack([each._rows for each in self.by_arm], axis=1)
+        return rows.reshape(-1, rows.shape[-1])
+
+    def densities(self) -> Laws:
+        laws = super().densities()
+        laws.histories = zeros(len(self.members), 1)  # Whose turn it is.
+        return laws
+
+    def _screening_laws(self) -> Laws:
+        return Laws(rows=self._rows, log_density=self.family.program.law.kernels[1])
