@@ -119,11 +119,19 @@ class Struct:
         _register(type_name, layout)
 
     def __init__(self, **fields: Any) -> None:
-        self._memory = bytearray(8 * (self._size + 2 * _PADDING))
-        self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory)) + 8 * _PADDING
-        self._held: dict[str, Any] = {}
+        self._occupy(bytearray(8 * (self._size + 2 * _PADDING)), {})
         for name, value in fields.items():
             self._setters[name](self, value)
+
+    def _occupy(self, memory: bytearray, held: dict[str, Any]) -> None:
+        self._memory, self._held = memory, held
+        self._address = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + 8 * _PADDING
+
+    def clone(self) -> typing.Self:
+        """A struct with the same fields. Arrays and inner structs are shared, not copied."""
+        other = object.__new__(type(self))
+        other._occupy(self._memory[:], self._held.copy())
+        return other
 
     def set(self, **fields: Any) -> None:
         """Set fields by name. Setting a method compiles it."""

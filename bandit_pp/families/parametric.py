@@ -91,12 +91,12 @@ class Parametric(Family):
     def laws(self, members: Sequence[Parameters], kind: type[L] = Laws) -> L:  # type: ignore[assignment]
         """The members in compiled form."""
         rows = [self.row(parameters) for parameters in members]
-        table = np.zeros((len(rows), max(map(len, rows))))
-        memory = max(map(self.history_size, members))
-        for i, row in enumerate(rows):
-            table[i, : len(row)] = row
-        histories = zeros(len(rows), memory) if memory else np.empty((len(rows), 0))
-        return kind(rows=table, histories=histories, stream=random.Stream())
+        if len(rows) > 1 and len(widths := set(map(len, rows))) > 1:  # As ARMA orders may differ.
+            rows = [np.pad(row, (0, max(widths) - len(row))) for row in rows]
+        laws = kind(rows=rows, stream=random.Stream())
+        if memory := max(map(self.history_size, members)):
+            laws.histories = zeros(len(rows), memory)
+        return laws
 
     def sampler(self, parameters: Parameters, kind: Any = Laws) -> Any:
         laws = self.laws([parameters], kind)
@@ -107,7 +107,9 @@ class Parametric(Family):
         laws = self.sampler(members[0], kind)
         if len(members) > 1:
             table: Laws = self.laws(members)
-            laws.set(rows=table.rows, histories=table.histories)
+            laws.rows = table.rows
+            if table.histories is not None:
+                laws.histories = table.histories
         return laws
 
     def densities(self, members: Sequence[Parameters]) -> Laws:

@@ -85,12 +85,20 @@ class Model(ABC):
 
     def beliefs(self, belief: Callable[[Family], Belief]) -> list[Belief]:
         """A fresh belief about each arm, or an error that names the arm which can have none."""
-        beliefs = []
+        beliefs: list[Belief] = []
+        plain: dict[int, Belief] = {}  # By family, a belief that keeps only numbers.
         for name, family in zip(self.names, self.families, strict=True):
             try:
-                beliefs.append(belief(family.oriented(self.sign)))
+                fresh = (
+                    plain[id(family)].clone()
+                    if id(family) in plain
+                    else belief(family.oriented(self.sign))
+                )
             except Unsupported as error:
                 raise Unsupported(f"arm {name!r}: {error}") from None
+            if type(fresh) is Belief and fresh.memory is None:
+                plain[id(family)] = fresh
+            beliefs.append(fresh)
         return beliefs
 
 
