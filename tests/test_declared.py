@@ -355,3 +355,16 @@ def test_values_read_through_objects_are_never_stale():
     means.append(scaled.at(a=1).mean)
     options.factor = 3.0
     assert [*means, scaled.at(a=1).mean] == pytest.approx([1, 2, 6])
+
+
+@pytest.mark.parametrize("middle", [0.05, 0.5, 0.95])
+def test_a_point_mass_is_not_confused_with_the_density_beside_it(middle):
+    @bp.family
+    def inflated():
+        m, ends = pm.Beta("m", 2, 2), [pm.DiracDelta.dist(end) for end in (0.0, 1.0)]
+        pm.Mixture("reward", [0.1, 0.3, 0.6], [*ends, pm.Beta.dist(8 * m, 8 * (1 - m))])
+
+    arm, a, b = inflated().at(m=0.02), np.array([0.16, 7.84]), 8 * np.array([middle, 1 - middle])
+    exact = special.betaln(*b) - special.betaln(*a) + (a - b) @ (special.psi(a) - special.psi(8))
+    assert inflated().at(m=middle).mean == pytest.approx(0.3 + 0.6 * middle)
+    assert float(bp.kl_inf(arm, 0.3 + 0.6 * middle)) == pytest.approx(0.6 * exact, rel=1e-5)

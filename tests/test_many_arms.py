@@ -123,3 +123,13 @@ def test_a_poor_arm_wins_with_its_posterior_probability():
 
     assert fits(expected(1))
     assert not fits(expected(3))
+
+
+@pytest.mark.parametrize("policy", [P.Thompson(), P.IMED(), P.KLUCB(), P.LeanUCB()], ids=repr)
+def test_an_explanation_scores_every_arm(policy):
+    agent, rng = bp.Agent(policy, problem(NOISY, "none").setting, seed=1), np.random.default_rng(1)
+    for _ in range(3000):
+        agent.tell(arm := agent.ask(), rng.normal(5 * MEANS[arm]))
+    scores = agent.explain().table["score"]
+    assert scores.notna().all()
+    assert scores.idxmax() == arm

@@ -4,13 +4,14 @@ import numpy as np
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import gamma
+from scipy.special import expit, gamma, rel_entr
+from scipy.stats import binom
 from support import F
 
 import bandit_pp as bp
 from bandit_pp.errors import InputError, ModelError
 from bandit_pp.families.candidate_table import CandidateTable
-from bandit_pp.families.declared import family as declared
+from bandit_pp.families.declared.candidate_table import ScreenedTable
 
 
 @bp.family
@@ -70,7 +71,7 @@ def test_screening_changes_no_answer(name, monkeypatch):
 
     declaration, grid = GRIDS[name]
     kind, screened = answers()
-    monkeypatch.setattr(declared, "MANY_CANDIDATES", 10**9)
+    monkeypatch.setattr(ScreenedTable, "fewest", 10**9)
     direct_kind, direct = answers()
     assert kind is not direct_kind is CandidateTable
     assert_allclose(screened, direct, rtol=1e-7, atol=1e-14)  # Some means are 0.
@@ -96,6 +97,35 @@ def test_a_process_against_the_built_in_one():
         for each in (process(), F.AR1(sigma=1))
     )
     assert abs(ours - exact) < 4 * ours.standard_error < 0.02 * exact
+
+
+def test_a_nonlinear_process_against_its_transition_matrix():
+    @bp.family
+    def beds(previous):
+        pm.Binomial("reward", 12, logit_p=pm.Normal("a") + pm.Normal("b") * previous)
+
+    def moves(a, b):
+        return binom.pmf(np.arange(13), 12, expit(a + b * np.arange(13))[:, None])
+
+    family = beds().restricted_to(a=span(-1.5, -0.5, 11), b=span(0.1, 0.2, 9))
+    tables = np.array([moves(**each) for each in family.candidates])
+    laws = np.linalg.matrix_power(tables, 1024)[:, 0]
+    means, rates = laws @ np.arange(13), rel_entr(tables[20], tables).sum(axis=2) @ laws[20]
+    assert_allclose([family.at(**each).mean for each in family.candidates[:9]], means[:9], 1e-7)
+    for threshold in np.sort(means)[[50, 70, 90]] - 1e-4:  # Closer than a simulation could tell.
+        found = bp.kl_inf(family.at(**family.candidates[20]), threshold).value
+        assert abs(found - rates[means > threshold].min()) < 4 * found.standard_error
+
+
+def test_a_process_with_a_memory_and_no_mean_is_simulated():
+    @bp.family
+    def smoothed():
+        memory = pm.Data("memory", np.zeros(1))
+        reward = pm.Normal("reward", pm.Normal("level") + 0.5 * memory[0], 1)
+        pm.Deterministic("next_memory", 0.5 * memory + 0.5 * reward)
+
+    mean = smoothed().restricted_to(level=span(0, 39, 40)).at(level=3).mean
+    assert abs(mean - 6) < 4 * mean.standard_error
 
 
 def test_the_tail_bound_leaves_out_only_what_is_negligible():

@@ -153,7 +153,7 @@ def many_arms():
             budgets = None, bp.Budget([1, *rng.uniform(1, 10, arms - 1)], 4)
             for (resources, _), (policy, times) in table.items():
                 bandit = bp.Bandit(coins, budgets[resources])
-                times[arms].append(1e9 * per_pull(bandit, policy, runs, horizon, repeats=2))
+                times[arms].append(1e9 * per_pull(bandit, policy, runs, horizon, repeats=1))
     means = {key: {k: np.mean(v) for k, v in times.items()} for key, (_, times) in table.items()}
     frame = pd.DataFrame(means).T.rename_axis(["resources", "policy"])
     print(frame.round().astype(int).assign(ratio=(frame[1000] / frame[10]).round(1)).to_string())

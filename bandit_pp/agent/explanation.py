@@ -51,6 +51,8 @@ def explain(state: State, policy: Policy, setting: Setting, arm: int) -> Explana
     is_index = policy.compiled_score() is not None
     if is_index and not state.opening and "stream" not in getattr(policy, "arguments", ()):
         indices.score_all(state)  # Shortcuts leave most scores uncomputed.
+    elif not state.opening:
+        indices.finish_scores(state)
     columns = {
         "pulls": [belief.pulls for belief in state.arms],
         "pending": [belief.asked - belief.pulls for belief in state.arms],

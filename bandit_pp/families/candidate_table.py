@@ -40,6 +40,10 @@ class CandidateTable:
         pairs = [(self.family.mean(each), self.family.mean_error(each)) for each in self.members]
         return tuple(np.array(pairs).T.copy())  # type: ignore[return-value]
 
+    def mean(self, position: int) -> float:
+        """One candidate's mean, by the most accurate method at hand."""
+        return self.family.mean(self.members[position])
+
     def densities(self) -> Laws:
         """The candidates in compiled form, ready to give log-densities."""
         return self.family.densities(self.members)

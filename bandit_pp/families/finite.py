@@ -216,7 +216,8 @@ class Finite(Family):
         return base.from_model().restricted_to(list(map(base.complete, self.candidates)))
 
     def mean(self, parameters: Parameters) -> Any:
-        return self.base.mean(parameters)
+        position = self._positions.get(_key(parameters))
+        return self.base.mean(parameters) if position is None else self.table.mean(position)
 
     def means(self, batch: Parameters, size: int) -> tuple[Floats, Floats]:
         positions = [self._positions.get(_key(member(batch, i)), -1) for i in range(size)]

@@ -63,6 +63,9 @@ class Infimum:
         """cvxpy's own answer: before polishing, or as a second opinion on a formula."""
         return self._from_solver() if callable(self._from_solver) else self._from_solver
 
+    def __float__(self) -> float:
+        return float(self.value)
+
     def __repr__(self) -> str:
         at = "" if self.closest is None else f" at {self.closest}"
         return f"K = {figure(self.value)}{at} ({self.method})"

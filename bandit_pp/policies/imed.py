@@ -89,11 +89,16 @@ def _ceiling(state: IMEDState, arm: int) -> float:
 _renew, _challenge = renewer(_ceiling), challenger(_score, _ceiling)
 
 
-@inline
-def _least_index(state: IMEDState) -> int:
+@internal
+def _score_all(state: IMEDState) -> None:
     fill(state.scores, -np.inf)
     for arm in state.usable:
         _score(state, arm, 0.0, 0.0)
+
+
+@inline
+def _least_index(state: IMEDState) -> int:
+    _score_all(state)
     return take_best(state)
 
 
@@ -209,6 +214,7 @@ class IMED(Policy):
         thresholds = new_thresholds(arms, len(setting.resources))
         return IMEDState(
             reset=_reset,
+            finish_scores=_score_all,
             thresholds=thresholds,
             floors=np.full(arms, -np.inf),
             estimates=new_maxima(arms),

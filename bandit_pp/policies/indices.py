@@ -101,3 +101,9 @@ def score_all(state: State) -> None:
     """Compute an index policy's score of every usable arm, and choose nothing."""
     for arm in state.usable:
         state.scores[arm] = state.score(arm, float(state.round), np.log(state.round))
+
+
+@kernel
+def finish_scores(state: State) -> None:
+    """Fill in the scores that the last choice did not need."""
+    state.finish_scores()

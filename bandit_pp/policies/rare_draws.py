@@ -65,6 +65,7 @@ def rare_draw_state(setting: Setting) -> RareDrawState:
     }
     return RareDrawState(
         reset=_reset,
+        finish_scores=_draw_the_rest,
         rates=new_tree(arms),
         recent=zeros(len(setting.resources) + 1, memory),
         work=zeros(memory),

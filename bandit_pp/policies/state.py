@@ -45,6 +45,7 @@ class State(Struct):
     observe: Callable[[int, float], None]
     score: Callable[[int, float, float], float]  # An index policy's, of an arm at t and log t.
     spend: Callable[[], int]
+    finish_scores: Callable[[], None]  # Fills in the scores that the last choice did not need.
 
 
 @kernel

@@ -20,7 +20,6 @@ from bandit_pp.families.declared import screening
 from bandit_pp.families.declared.program import Program
 from bandit_pp.families.members import EPSILON, Parameters
 
-MANY_CANDIDATES = 500  # From here on, screening saves more than its compilation costs.
 _SAMPLE = 32  # Candidates on which a compiled pass is compared with the careful method.
 _PATH = 2**15  # Steps by which a process is screened.
 _PRECISION = 1e-7  # That of a compiled mean, over the rewards' spread.
@@ -39,6 +38,7 @@ class ScreenedTable(CandidateTable):
     """The candidates of independent rewards, or of one arm of a joint model."""
 
     family: Any
+    fewest = 500  # From this many candidates on, screening saves more than its compilation costs.
 
     def __init__(self, family: Any, members: Sequence[Parameters], inputs: Any = None) -> None:
         super().__init__(family, members)
@@ -126,7 +126,7 @@ class ScreenedTable(CandidateTable):
 
     def distances(self, truth: Parameters, among: Ints, halfway: bool = False) -> Floats:
         """From the truth's quadrature nodes alone, if that is accurate on a sample."""
-        if len(among) >= MANY_CANDIDATES and not self.family.dependent:
+        if len(among) >= self.fewest and not self.family.dependent:
             rough = self.rough_distances(truth, among, halfway)
             order = np.argsort(rough)
             sample = np.union1d(order[:8], _evenly(order))
@@ -156,23 +156,42 @@ class ScreenedTable(CandidateTable):
 class ProcessTable(ScreenedTable):
     """The candidates of a process, screened on one simulated path."""
 
+    fewest = 40
+
+    def __init__(self, family: Any, members: Sequence[Parameters]) -> None:
+        super().__init__(family, members)
+        self._simulated: dict[int, float] = {}  # Those means, with their standard errors.
+
     @functools.cached_property
     def means(self) -> tuple[Floats, Floats]:
-        if (formula := self.family.exact_mean) is None:
-            batch = {
-                name: np.array([each[name] for each in self.members])
-                for name in self.family.unknown
-            }
-            means, errors = self.family.means(self.members[0] | batch, len(self.members))
-        else:
+        if (formula := self.family.exact_mean) is not None:
             means = _evaluate(self._law, [formula], self.inputs)[:, 0]
             errors = 16 * EPSILON * abs(means)
+        else:
+            means, errors = self._stationary_means()
         for i in np.flatnonzero(~np.isfinite(means)):
             self.family.check_member(each := self.members[i])
-            means[i], errors[i] = self.family.mean(each), self.family.mean_error(each)
-        # The truth's mean may be simulated. A candidate within that noise counts as tied with it.
-        noise = getattr(self.family.mean(self.members[0]), "standard_error", 0.0)
-        return means, errors + 4 * noise
+            means[i] = self._simulated[i] = self.family.mean(each)
+            errors[i] = self.family.mean_error(each)
+        return means, errors
+
+    def _stationary_means(self) -> tuple[Floats, Floats]:
+        """From each candidate's stationary law; NaN unless simulation bears out a few of them."""
+        family, size = self.family, len(self.members)
+        if not family.program.memory and family.has_coordinates:
+            batch = {k: np.array([each[k] for each in self.members]) for k in family.unknown}
+            means, errors = family.compiled_means({**self.members[0], **batch}, size)
+            simulated = {i: family.mean(self.members[i]) for i in _evenly(np.arange(size))[::6]}
+            if not any(
+                abs(means[i] - mean) > 5 * mean.standard_error + errors[i]
+                for i, mean in simulated.items()
+            ):
+                return means, errors
+        return np.full(size, np.nan), np.zeros(size)
+
+    def mean(self, position: int) -> float:
+        """The table's own, so that no candidate seems to beat itself."""
+        return self._simulated.get(position, float(self.means[0][position]))
 
     def _nodes(self, truth: Parameters) -> screening.Nodes:
         path, own = Arm(self.family, truth).sample(_PATH, seed=0), np.empty(_PATH)

@@ -16,7 +16,7 @@ from bandit_pp.families.arm import Arm
 from bandit_pp.families.base import Family
 from bandit_pp.families.candidate_table import CandidateTable
 from bandit_pp.families.declared import batches
-from bandit_pp.families.declared.candidate_table import MANY_CANDIDATES, ScreenedTable
+from bandit_pp.families.declared.candidate_table import ScreenedTable
 from bandit_pp.families.declared.coordinates import Coordinates, coordinates_of
 from bandit_pp.families.declared.graph import build_model
 from bandit_pp.families.declared.likelihood import LikelihoodCode, likelihood_code
@@ -36,7 +36,7 @@ _GENERATED = ("program", "mean_formula", "exact_mean")
 class Declared(Parametric):
     """What independent and dependent declared families share."""
 
-    _long_table: type[CandidateTable] = ScreenedTable
+    _long_table: type[ScreenedTable] = ScreenedTable
 
     def __init__(self, declaration: "Declaration", constants: dict[str, Any], **known: Any) -> None:
         self.declaration, self._constants = declaration, constants
@@ -96,8 +96,12 @@ class Declared(Parametric):
         return [{name: each[name] for name in self.parameters} | self.known for each in drawn]
 
     def means(self, batch: Parameters, size: int) -> tuple[Floats, Floats]:
-        if size < _MANY or not self._has_coordinates:
+        if size < _MANY or not self.has_coordinates:
             return super().means(batch, size)
+        return self.compiled_means(batch, size)
+
+    def compiled_means(self, batch: Parameters, size: int) -> tuple[Floats, Floats]:
+        """Means and their errors from the learner's code, which needs coordinates."""
         sample = self._typical_rewards(member(batch, 0))
         means = batches.batch_means(self, batch, size, sample)
         rounding = 1e-7 * sample.std() if self.mean_formula is None else 16 * EPSILON * abs(means)
@@ -108,12 +112,12 @@ class Declared(Parametric):
         return Arm(self, parameters).sample(500, seed=0)
 
     @property
-    def _has_coordinates(self) -> bool:
+    def has_coordinates(self) -> bool:
         inputs = self.program.graph.inputs
         return bool(self.unknown) and not any("int" in inputs[k].dtype for k in self.unknown)
 
     def tabulate(self, members: Sequence[Parameters]) -> CandidateTable:
-        kind = self._long_table if len(members) >= MANY_CANDIDATES else CandidateTable
+        kind = self._long_table if len(members) >= self._long_table.fewest else CandidateTable
         return kind(self, members)
 
     def from_model(self) -> Family:

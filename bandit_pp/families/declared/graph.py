@@ -183,7 +183,8 @@ class Graph:
         """The variable's ``logp`` or ``logcdf`` at a value."""
         with double_precision(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return getattr(pm, kind)(variable, value, warn_rvs=False)
+            derived = getattr(pm, kind)(variable, value, warn_rvs=False)
+            return _with_exact_atoms(derived, variable, value) if kind == "logp" else derived
 
     def log_prior(self, name: str) -> Any:
         """One parameter's log prior density, given the others."""
@@ -203,6 +204,28 @@ class Graph:
         """A parameter's map to the real line, or None, and the arguments that it takes."""
         variable = self.variables[name]
         return self.model.rvs_to_transforms[variable], self.cut(variable, name).owner.inputs
+
+
+def _with_exact_atoms(log_density: Any, variable: Any, value: Any) -> Any:
+    """A mixture's log-density, with only the probability at each of its ``DiracDelta`` points.
+
+    PyMC adds the continuous components' density there, which may even be infinite.
+    """
+    if type(variable.owner.op).__name__ not in ("MixtureRV", "MarginalMixtureRV"):
+        return log_density
+    _, weights, *components = variable.owner.inputs
+    kinds = [type(each.owner.op).__name__ for each in components]
+    points = [i for i, kind in enumerate(kinds) if kind == "DiracDeltaRV"]
+    others = [each for i, each in enumerate(components) if i not in points]
+    if (
+        not points
+        or not others
+        or "CensoredRV" in kinds
+        or any(_is_discrete(each, {}) for each in others)
+    ):
+        return log_density
+    mass = sum(weights[..., i] * pt.eq(value, components[i].owner.inputs[-1]) for i in points)
+    return pt.switch(mass > 0, pt.log(mass), log_density)
 
 
 def _is_discrete(variable: Any, outer: Mapping[Any, bool]) -> bool:

@@ -133,7 +133,7 @@ class DeclaredIndependent(Declared):
         """The compiled search serves a batch, if the thorough one bears it out at both extremes."""
         if (
             belief := len(gaps) > 8
-            and self._has_coordinates
+            and self.has_coordinates
             and batches.belief_for_weighted_data(self)
         ):
             members, found = [member(batch, i) for i in range(len(gaps))], np.zeros(len(gaps))
@@ -152,7 +152,7 @@ class DeclaredIndependent(Declared):
     def hides_mass(self) -> bool:  # type: ignore[override]
         """Judged for mixtures, on the rewards of members in and around the middle of the prior."""
         if not (
-            self._has_coordinates
+            self.has_coordinates
             and self.coordinates.size > 1
             and self.likelihood_code.fields["multimodal"]
         ):
@@ -178,7 +178,7 @@ class DeclaredIndependent(Declared):
 
     def impossible(self, observations: Floats) -> NDArray[np.bool_]:
         ruled_out = super().impossible(observations)
-        if self._has_coordinates or not self.unknown:
+        if self.has_coordinates or not self.unknown:
             ruled_out[~ruled_out] = outside_support(self, observations[~ruled_out])
         return ruled_out
 

@@ -19,11 +19,11 @@ from bandit_pp.families.declared.batches import drop_on
 from bandit_pp.families.declared.candidate_table import ProcessTable
 from bandit_pp.families.declared.family import Declared
 from bandit_pp.families.declared.formulas import fixed_point
+from bandit_pp.families.declared.particles import log_moments
 from bandit_pp.families.declared.program import Program
 from bandit_pp.families.dependent import Dependent
 from bandit_pp.families.members import EPSILON, Parameters, member, spell
 from bandit_pp.families.results import UNREACHABLE, Estimate, Infimum, computed
-from bandit_pp.learners import lock_on
 
 _BATCHES, _STEPS, _BURN_IN = 32, 2**15, 2**12
 _REPLICATES, _PARTICLES, _FILTER_STEPS = 16, 256, 256
@@ -106,7 +106,7 @@ def _increments(program: Program, truth: Items, rival: Items, power: float) -> F
     if power > 0.5:  # Simulate the law that the integrand is nearer to.
         return _increments(program, rival, truth, 1 - power)
     out = np.empty((_REPLICATES, _FILTER_STEPS))
-    lock_on.log_moments(_laws(program, truth, truth, rival), power, 0, _PARTICLES, out)
+    log_moments(_laws(program, truth, truth, rival), power, 0, _PARTICLES, out)
     return np.where(np.isnan(out), -np.inf, out)
 
 

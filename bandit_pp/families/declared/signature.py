@@ -75,9 +75,9 @@ def signature(program: Program) -> tuple[float, ...]:
     for shift in (0.0, 0.07, -0.19):
         row = _member(program, shift)
         typical = np.nan_to_num(_centre(program, program.graph.observation(), row))
-        points = np.concatenate(
-            [_OBSERVATIONS, typical, 1.013 * typical + 0.6, row[: program.size]]
-        )
+        with np.errstate(over="ignore"):
+            nearby = 1.013 * typical + 0.6
+        points = np.concatenate([_OBSERVATIONS, typical, nearby, row[: program.size]])
         points = np.rint(points) if program.graph.discrete else points
         start = [np.float64(1), *tape.function("row", program.first_memory)(row)]
         results = []

@@ -87,7 +87,7 @@ class Joint(Declared):
     def has_formula(self) -> bool:
         """Whether the model states its means, or quadrature bears out those that PyMC gives."""
         program = self.program
-        if program.states_means or program.arm_means is None or not self._has_coordinates:
+        if program.states_means or program.arm_means is None or not self.has_coordinates:
             return program.states_means
         for each in itertools.islice(scattered_members(self), 5):
             for view in self.by_arm[:: max(len(self.arms) // 3, 1)]:
@@ -123,7 +123,7 @@ class Joint(Declared):
 
     def check_member(self, parameters: Parameters) -> None:
         super().check_member(parameters)
-        if self._has_coordinates:
+        if self.has_coordinates:
             again = self.coordinates.member(parameters, self.coordinates.of(parameters))
             for name in self.unknown:
                 if not np.allclose(again[name], parameters[name], 1e-6, 1e-9):
@@ -138,7 +138,7 @@ class Joint(Declared):
         """Each arm's mean at each member of a batch, and how far rounding may have moved it."""
         fixed = not any(isinstance(batch[name], np.ndarray) for name in self.known)
         members = [member(batch, i) for i in range(size)]
-        if size >= _MANY and fixed and self._has_coordinates:
+        if size >= _MANY and fixed and self.has_coordinates:
             joint, means = (
                 self.oriented(1.0).likelihood(members[0]),
                 np.empty((size, len(self.arms))),
@@ -219,7 +219,7 @@ class JointArm(DeclaredIndependent):
 
     def impossible(self, observations: Floats) -> NDArray[np.bool_]:
         ruled_out = Declared.impossible(self, observations)
-        searchable = self._has_coordinates and not self.joint.code.law.has_moving_support
+        searchable = self.has_coordinates and not self.joint.code.law.has_moving_support
         if searchable or not self.unknown:
             ruled_out[~ruled_out] = ruled_out_by_all(self, observations[~ruled_out])
         return ruled_out
