@@ -80,3 +80,11 @@ def test_a_tie_needs_a_tolerance():
 def test_a_limit_on_a_share_slows_identification():
     capped = bp.sample_complexity(normals([1, 0], bp.Budget(max_share={1: 0.1})))
     assert capped.constant == pytest.approx(2 * (1 / 0.1 + 1 / 0.9), rel=1e-6)
+
+
+def test_a_hundred_arms_with_whole_costs():
+    rng = np.random.default_rng(100)
+    chances, costs = rng.uniform(0.05, 0.6, 100), rng.integers(1, 11, 100)
+    found = bp.sample_complexity(coins(chances * (0.4 + 0.1 * costs), bp.Budget(costs, 5)))
+    assert found.solved
+    assert found.shares.values @ costs <= 5 + 1e-6

@@ -152,6 +152,15 @@ def test_rows_are_stably_sorted_by_time(read, times, options, order):
     assert read(timed(*times), **options)["reward"].tolist() == order
 
 
+def test_one_currency_sign_and_grouped_counts(read):
+    log = read('arm,reward,count\na,$32.46,"1,940"\nb,-$5,12\nb,"$1,000.50",3\n')
+    assert log["reward"].tolist() == [32.46, -5, 1000.5]
+    assert log["count"].tolist() == [1940, 12, 3]
+    assert read("arm;reward\na;1.234,50 €\nb;7 €\n")["reward"].tolist() == [1234.5, 7]
+    with pytest.raises(InputError, match="plain finite number"):
+        read("arm,reward\na,$1\nb,€1\n")
+
+
 def test_decimal_settles_an_ambiguous_number(read):
     assert read("arm,reward\na,1.234\n")["reward"][0] == 1.234
     assert read("arm;reward\na;1.234\n", decimal=".")["reward"][0] == 1.234

@@ -104,3 +104,32 @@ def test_in_batches_the_default_keeps_up_with_thompson():
     regret = bp.simulate(bandit, policies, batch=200, runs=300, seed=1)["regret"].values[..., -1]
     excess = regret[0] - regret[1]
     assert excess.mean() < SIGMAS * excess.std() / np.sqrt(len(excess))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pivoting_finds_every_vertex(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    costs, limits = [1, *rng.integers(1, 7, 6)], dict.fromkeys(range(1, 4), 0.25)
+    budget = bp.Budget(costs, 3, min_share={0: 0.25, 4: 0.05 * (seed % 2)}, max_share=limits)
+    arms = [bp.families.Bernoulli()] * 7
+    listed = bp.Setting(arms, budget).vertices
+    monkeypatch.setattr("bandit_pp.budgets.vertices._AT_ONCE", 0)
+    reached = bp.Setting(arms, budget).vertices
+    assert np.array_equal(np.sort(listed.columns), np.sort(reached.columns))
+
+
+def test_a_floor_for_each_of_thirty_arms_can_be_decided():
+    budget = bp.Budget(min_share=dict.fromkeys(range(30), 0.02))
+    agent = bp.Agent(None, bp.Setting([bp.families.Bernoulli()] * 30, budget))
+    for arm in range(30):
+        agent.tell(arm, [arm == 7] * 100, charge=False)
+    decision = agent.decide()
+    assert decision.settled
+    assert decision.shares.values == pytest.approx(0.02 + 0.4 * (np.arange(30) == 7))
+
+
+def test_a_decision_says_when_the_total_is_too_short():
+    budget = bp.Budget([1, 1], total=50, rounds=50)
+    agent = bp.Agent(None, bp.Setting([bp.families.Bernoulli()] * 2, budget))
+    agent.tell([0, 1] * 20, [1, 0, 0, 0, 0, 1, 1, 0] * 5)
+    assert agent.decide().headline().endswith("only 10 of its rounds left.")

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, overload
 
 import numpy as np
@@ -294,7 +294,8 @@ class Agent:
             observe_checked(rule, self.setting, arms[told], values[told], counts[told])
             found = decide(rule, self.setting, error, tolerance)
             self._rule, self._judged = rule, len(self._history)
-        return found
+            left = self._rounds - self._state.ledger.played if self._rounds else math.inf
+        return replace(found, rounds_left=left)
 
     def update(self, setting: Setting, policy: Policy | None = None) -> None:
         """Go on under another setting: add or retire arms, or change costs, the rate or limits.

@@ -2,14 +2,16 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from bandit_pp.budgets.simplex import basic_values, new_simplex
+from bandit_pp.budgets.simplex import Simplex, basic_values, find_feasible, new_simplex
 from bandit_pp.compiled.structs import Floats, IntMatrix, Ints, Matrix
 
 _AT_ONCE = 50_000
+MOST_BASES, MOST_FEASIBLE = 3_000_000, 50_000  # A program within either limit can be listed.
 
 
 class Vertices(NamedTuple):
@@ -21,17 +23,52 @@ class Vertices(NamedTuple):
 
 
 def count_bases(net: Matrix, usable: Ints) -> int:
-    """How many bases :func:`list_vertices` would go through."""
+    """How many bases the program has, feasible or not."""
     return math.comb(len(usable) + net.shape[1], net.shape[1] + 1)
 
 
-def list_vertices(net: Matrix, usable: Ints) -> tuple[IntMatrix, Matrix]:
-    """One basis for each vertex, and the values of its columns. Slacks follow the arms."""
-    (arms, resources), lp, found = net.shape, new_simplex(net), []
-    waiting = itertools.combinations(
-        [*usable.tolist(), *range(arms, arms + resources)], resources + 1
-    )
+def _every_basis(usable: Ints, arms: int, resources: int) -> Iterator[IntMatrix]:
+    columns = [*usable.tolist(), *range(arms, arms + resources)]
+    waiting = itertools.combinations(columns, resources + 1)
     while len(bases := np.array(list(itertools.islice(waiting, _AT_ONCE)), np.int64)):
+        yield bases
+
+
+def _bases_by_pivoting(lp: Simplex, usable: Ints) -> IntMatrix | None:
+    """The bases that pivots reach from a feasible one; None if there are too many.
+
+    Share limits give a program many more bases than feasible ones, and this visits only those.
+    """
+    columns = np.append(usable, lp.arms + np.arange(len(lp.basis) - 1))
+    find_feasible(lp)
+    found = [tuple(sorted(lp.basis.tolist()))]
+    seen = set(found)
+    for basis in found:
+        inverse = np.linalg.inv(lp.columns[list(basis)].T)
+        directions = inverse @ lp.columns[columns].T
+        with np.errstate(divide="ignore", invalid="ignore"):
+            steps = np.where(directions > 1e-9, inverse[:, -1:].clip(min=0) / directions, np.inf)
+        leaves = (steps < np.inf) & (steps <= steps.min(axis=0) * (1 + 1e-9) + 1e-12)
+        for row, place in np.argwhere(leaves).tolist():
+            other = tuple(sorted({*basis[:row], *basis[row + 1 :], int(columns[place])}))
+            if len(other) == len(basis) and other not in seen:
+                seen.add(other)
+                found.append(other)
+        if len(found) > MOST_FEASIBLE:
+            return None
+    return np.array(found, np.int64)
+
+
+def list_vertices(net: Matrix, usable: Ints) -> tuple[IntMatrix, Matrix] | None:
+    """One basis for each vertex, and the values of its columns; None if there are too many.
+
+    Slacks follow the arms.
+    """
+    lp, found, count = new_simplex(net), [], count_bases(net, usable)
+    reached = _bases_by_pivoting(lp, usable) if count > _AT_ONCE and net.shape[1] > 2 else None
+    if reached is None and count > MOST_BASES:
+        return None
+    for bases in _every_basis(usable, *net.shape) if reached is None else [reached]:
         basic_values(lp, bases, values := np.empty(bases.shape))
         feasible = (values >= 0).all(axis=1)
         found.append((bases[feasible], values[feasible]))

@@ -11,9 +11,10 @@ import xarray as xr
 from scipy.special import ndtri
 
 from bandit_pp import validation
-from bandit_pp.budgets.vertices import equal_shares
+from bandit_pp.budgets.vertices import count_bases, equal_shares
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.display import Printable, with_interval
+from bandit_pp.errors import Unsupported
 from bandit_pp.families.results import CHAINS
 from bandit_pp.families.samples import columns_of
 from bandit_pp.inference.posteriors import FittedArm
@@ -152,7 +153,11 @@ class Fit(Printable):
         gain, drawn = float(setting.sign * self._estimates @ contrast), gains @ contrast
         middle, low, high = self._interval(drawn)
         tail = (1 - self.prob) / 2
-        widened = ndtri(tail / max(len(setting.vertices[0]), 1)) / ndtri(tail)
+        try:
+            mixes = len(setting.vertices.bases)
+        except Unsupported:  # There are too many to list, but no more than the bases.
+            mixes = count_bases(setting.units.scaled, setting.usable)
+        widened = ndtri(tail / mixes) / ndtri(tail)
         return gain, float(min(gain, middle - widened * (middle - low))), float(max(gain, high))
 
     def to_arviz(self, draws: int = 1000, *, pointwise: bool = True) -> Any:

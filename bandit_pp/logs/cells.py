@@ -101,9 +101,14 @@ class Column:
             )
         return codes, list(index)
 
-    def numbers(self, decimal: str | None, if_absent: str = "") -> NDArray[np.float64]:
-        """Return finite floats. ``if_absent`` is another remedy for a missing value."""
-        values = self._floats(decimal)
+    def numbers(
+        self, decimal: str | None, if_absent: str = "", whole: bool = False
+    ) -> NDArray[np.float64]:
+        """Return finite floats. ``if_absent`` is another remedy for a missing value.
+
+        ``whole`` says that they are counts, which can settle what a comma or a point means.
+        """
+        values = self._floats(decimal, whole)
         if not (finite := np.isfinite(values)).all():
             written = f" written with decimal={decimal!r}" if decimal else ""
             gap = if_absent and absent(self.cells.iloc[[finite.argmin()]])[0]
@@ -132,7 +137,7 @@ class Column:
         self.require(np.isfinite(values), "Give only numbers or only dates, or pass time=False.")
         return pd.Series(values)
 
-    def _floats(self, decimal: str | None) -> NDArray[np.float64]:
+    def _floats(self, decimal: str | None, whole: bool = False) -> NDArray[np.float64]:
         cells = self.cells
         if cells.dtype.kind in "biuf":
             return cells.to_numpy(dtype=float, na_value=np.nan, copy=True)
@@ -142,11 +147,11 @@ class Column:
             typed = np.array([isinstance(cell, _FRACTIONAL) for cell in cells], dtype=bool)
             values = np.empty(len(cells))
             values[typed] = cells[typed].astype(float)
-            values[~typed] = self.take(~typed)._parse(decimal)
+            values[~typed] = self.take(~typed)._parse(decimal, whole)
             return values
-        return self._parse(decimal)
+        return self._parse(decimal, whole)
 
-    def _parse(self, decimal: str | None) -> NDArray[np.float64]:
+    def _parse(self, decimal: str | None, whole: bool) -> NDArray[np.float64]:
         """Read text with the one decimal mark that suits the whole column."""
         cells = self.cells
         # In a comma-separated file, 1.234 is a decimal. Elsewhere the point may separate thousands.
@@ -157,7 +162,7 @@ class Column:
                 if trusted or not _text(cells.iloc[:1000]).str.fullmatch(_NUMBER[","]).all():
                     return values
         codes, distinct = _text(cells).factorize()
-        text = _tidy(pd.Series(distinct))
+        text = _without_currency(_tidy(pd.Series(distinct)))
         if decimal:
             return _with_mark(text, decimal)[codes]
         point, comma = (_with_mark(text, mark) for mark in ".,")
@@ -171,6 +176,8 @@ class Column:
             self.require(~odd, "The column mixes decimal points and commas. Use one of them.")
         if only_comma.any():
             return comma
+        if whole and len(fits := [x for x in (point, comma) if not (x % 1 > 0).any()]) == 1:
+            return point if only_point.any() else fits[0]
         if not only_point.any() and (not trusted or text.str.contains(",").any()):
             self.require(
                 (point == comma) | np.isnan(point),
@@ -270,6 +277,13 @@ def _text(cells: pd.Series) -> pd.Series:
 def _tidy(text: pd.Series) -> pd.Series:
     text = text.str.strip().str.lower().str.replace("\u2212", "-")
     return text.str.replace("[\xa0\u202f\u2019]", " ", regex=True).replace(_WORDS)
+
+
+def _without_currency(text: pd.Series) -> pd.Series:
+    """Drop a currency sign before or after each number, if the column has only that one."""
+    if len(signs := [sign for sign in "$€£¥₹" if text.str.contains(sign, regex=False).any()]) != 1:
+        return text
+    return text.str.replace(f"^([+-]?)[{signs[0]}] ?| ?[{signs[0]}]$", r"\1", regex=True)
 
 
 def _with_mark(text: pd.Series, mark: str) -> NDArray[np.float64]:

@@ -254,7 +254,9 @@ def _read_outcomes(
 
 
 def _read_outcome(role: str, column: Column, decimal: str | None) -> Floats:
-    numbers = column.numbers(decimal, if_absent='pass missing="drop" to leave out such rows')
+    numbers = column.numbers(
+        decimal, if_absent='pass missing="drop" to leave out such rows', whole=role != "reward"
+    )
     if role != "reward":
         whole = (numbers >= 0) & (numbers <= 1e15) & (numbers == np.floor(numbers))
         column.require(whole, "Give a whole number of pulls, from 0 to 10**15.")

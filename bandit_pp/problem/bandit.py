@@ -100,6 +100,7 @@ class Bandit(Printable):
         laws = [repr(arm.family if arm.family.joint else arm) for arm in self._arms.values()]
         frame = pd.DataFrame({"law": laws, "mean": self.means})
         costs = pd.DataFrame(self.setting.costs, columns=self.setting.resources)
+        costs = costs.iloc[:, : self.setting.paid]  # The rest only express the share limits.
         return pd.concat([frame, costs], axis=1).set_axis(pd.Index(self.names, name="arm"))
 
 

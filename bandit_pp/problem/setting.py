@@ -11,13 +11,13 @@ from bandit_pp import validation
 from bandit_pp.budgets.budget import Budget, Name
 from bandit_pp.budgets.simplex import Simplex, new_simplex
 from bandit_pp.budgets.terms import Terms
-from bandit_pp.budgets.vertices import Vertices, count_bases, list_vertices
+from bandit_pp.budgets.vertices import MOST_FEASIBLE, Vertices, list_vertices
 from bandit_pp.errors import InputError, Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.families.declaration import Declaration
 from bandit_pp.problem.joint import model_of
 
-MOST_ARMS, MOST_BASES = 20_000, 3_000_000
+MOST_ARMS = 20_000
 
 
 def named(items: Any, kind: type, remedy: str) -> dict[Name, Any]:
@@ -93,13 +93,13 @@ class Setting(Terms):
     @functools.cached_property
     def vertices(self) -> Vertices:
         """Each mix that is best at some means."""
-        if (count := count_bases(self.units.scaled, self.usable)) > MOST_BASES:
+        if (listed := list_vertices(self.units.scaled, self.usable)) is None:
             raise Unsupported(
                 f"{len(self.usable):,} arms and {len(self.resources)} resources or share limits "
-                f"give {count:.2g} mixes to compare, and the limit is {MOST_BASES:,}. Leave out "
-                "some arms, or limits that cannot bind."
+                f"give too many mixes to compare: over {MOST_FEASIBLE:,}. Leave out some arms, or "
+                "limits that cannot bind."
             )
-        bases, values = list_vertices(self.units.scaled, self.usable)
+        bases, values = listed
         shares = np.where(bases < len(self.names), values, 0.0)
         return Vertices(bases, np.where(values > 0, bases, -1), shares)
 

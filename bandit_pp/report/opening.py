@@ -7,7 +7,7 @@ import xarray as xr
 
 from bandit_pp.budgets.vertices import equal_shares
 from bandit_pp.display import count_of, for_reading, spell_mix, with_interval
-from bandit_pp.errors import Unsupported
+from bandit_pp.errors import ModelError, Unsupported
 from bandit_pp.inference.results import Fit
 from bandit_pp.problem import Bandit
 from bandit_pp.stopping.decision import Decision
@@ -79,7 +79,7 @@ def from_model(bound: Bound, error: float, tolerance: float) -> list[str]:
     gain = max(float((shares.values - even) @ (bandit.gains - bandit.gains.max())), 0.0)
     try:
         pulls = sample_complexity(bandit, tolerance=tolerance).pulls(error)
-    except Unsupported as cause:
+    except (Unsupported, ModelError) as cause:
         length = f"The length of an experiment was not computed. {cause}"
     else:
         length = (

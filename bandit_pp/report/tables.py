@@ -34,7 +34,7 @@ def fitted_arms(fit: Fit) -> pd.DataFrame:
 def best_mix(bound: Bound, estimated: bool) -> pd.DataFrame:
     """The bound by arm. Costs are exact, and what rests on estimates has two digits."""
     setting = bound.bandit.setting
-    table = bound.to_frame().drop(columns=[*setting.resources[setting.paid :]])
+    table = bound.to_frame()
     digits = {name: 2 if estimated and name not in setting.resources else 6 for name in table}
     shown = table.apply(lambda column: column.map(lambda x: for_reading(x, digits[column.name])))
     return shown.drop(columns=["mean"] if estimated else [])

@@ -44,6 +44,8 @@ class Decision(Printable):
     tolerance: float
     pulls: xr.DataArray
     _outlook: Outlook | None
+    rounds_left: float = math.inf
+    """For an agent with a total, the rounds that it has left."""
 
     @functools.cached_property
     def more_pulls(self) -> float:
@@ -67,6 +69,8 @@ class Decision(Printable):
             claim = f"within {self.tolerance:g} of the best" if self.tolerance else "best"
             return f"Settled, at an error of {self.error:g}: {mix} is {claim}."
         needed = f"It needs about {count_of(self.more_pulls, 'more pull')}."
+        if self.more_pulls > self.rounds_left:
+            needed += f" The total has only {self.rounds_left:,} of its rounds left."
         if self.more_pulls == math.inf:
             needed = "They tie so far, and only a tolerance ends a tie."
         other = spell_mix(self.challenger.to_series())

@@ -72,7 +72,7 @@ def _challenges(bandit: Bandit, tolerance: float) -> Challenges | None:
     if len(kept) * arms > MOST_ENTRIES:
         raise Unsupported(
             f"{len(kept):,} mixes of {arms:,} arms must be compared, and the limit on their "
-            f"product is {MOST_ENTRIES:,}. Use fewer arms, or no tolerance."
+            f"product is {MOST_ENTRIES:,}. Use fewer arms{', or no tolerance' * (tolerance > 0)}."
         )
     mixes = np.zeros((len(kept), arms))
     np.add.at(mixes, (np.arange(len(kept))[:, None], bases[kept] % arms), played[kept])

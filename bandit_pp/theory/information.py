@@ -130,17 +130,15 @@ def solve(programs: Programs, search: RivalSearch, tolerance: float) -> Solution
     out = Solutions(np.zeros(count), np.full(count, np.inf), np.zeros((count, arms)))
     out.divergences, last = np.zeros((0, arms)), np.zeros((len(points), arms))
     feasible, tried, cost = programs.start.copy(), programs.start.copy(), programs.start_cost.copy()
-    unsolved, thorough, inside = (
-        np.ones(count, bool),
-        np.zeros(count, bool),
-        np.full(count, _INSIDE),
-    )
+    unsolved, thorough = np.ones(count, bool), np.zeros(count, bool)
+    inside = np.full(count, _INSIDE)
+    # The best result of a round that skipped no challenge. A round that skips some may be too low.
+    safe_upper, safe_pulls = out.upper.copy(), feasible.copy()
     while unsolved.any():
         check_stop()
         out.rounds += 1
-        loose = (last * tried[points]).sum(
-            axis=1
-        )  # NaN once a challenge has proved to have no rival.
+        # NaN once a challenge has proved to have no rival.
+        loose = (last * tried[points]).sum(axis=1)
         asked = unsolved[points] & (loose < np.where(thorough[points], np.inf, _IDLE))
         marks: dict[int, Any] = {}
         for careful in (True, False):
@@ -155,6 +153,10 @@ def solve(programs: Programs, search: RivalSearch, tolerance: float) -> Solution
             better = unsolved & (thorough | (cost / least < out.upper))
             out.upper[better] = (cost / least)[better]
             feasible[better] = (tried / least[:, None])[better]
+        safe = (thorough | (out.rounds == 1)) & (out.upper < safe_upper)
+        safe_upper[safe], safe_pulls[safe] = out.upper[safe], feasible[safe]
+        astray = (out.upper > 10 * safe_upper) & (safe_upper > 2 * out.lower)
+        out.upper[astray], feasible[astray] = safe_upper[astray], safe_pulls[astray]
         out.lower[out.upper == np.inf] = np.inf  # Some rival costs nothing.
         met = out.upper <= out.lower * (1 + tolerance)
         unsolved &= (
