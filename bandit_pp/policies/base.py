@@ -34,13 +34,13 @@ def _compiled(function: Callable[..., Any], digest: str) -> Any:
 
 
 def compile_user_code(function: Callable[..., Any]) -> Any:
-    """Compile a user's function, anew whenever a number that it reads has changed."""
+    """Compile a user's function. It is compiled again if a value that it reads has changed."""
     return _compiled(function, fingerprint(function))
 
 
 @dataclass(frozen=True, repr=False)
 class Policy:
-    """The base of all policies. Subclass it for a rule that is no index.
+    """The base of all policies. Subclass it for a rule that :class:`Index` cannot express.
 
     A subclass defines ``choose(state)``, which returns an arm's position, and perhaps
     ``observe(state, arm, observation)``, both as static methods that numba can compile.
@@ -58,15 +58,15 @@ class Policy:
     assume: Family | Mapping[Any, Family] | None = field(default=None, kw_only=True, hash=False)
 
     needs: ClassVar[Collection[str]] = ()
-    """The beliefs' methods that the rules call: ``upper``, ``divergence``, ``draw`` or
-    ``quantile``. With none, a belief's ``estimate`` is the sample mean; list ``estimate`` for the
-    likeliest one."""
+    """The methods of a belief that the rules call: ``upper``, ``divergence``, ``draw`` or
+    ``quantile``. If this is empty, a belief's ``estimate`` is the sample mean. List ``estimate``
+    to get the maximum-likelihood estimate of the mean."""
     slots: ClassVar[int] = 3
-    """Rows of ``state.memory``."""
+    """The number of rows of ``state.memory``."""
     handles_dependence: ClassVar[bool] = False
     """Whether the rules read the data only through the family's likelihood."""
     takes_logs: ClassVar[bool] = True
-    """Whether it can learn from pulls that are none of its own rounds."""
+    """Whether the policy can learn from logged pulls, made outside its own rounds."""
 
     def __post_init__(self) -> None:
         assumed = self.assume.values() if isinstance(self.assume, Mapping) else [self.assume]
@@ -86,18 +86,18 @@ class Policy:
         return choosing(choose, kind.__name__), observe and observing(compile_user_code(observe))
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
-        """A fresh state with only the policy's own fields set. ``mix`` comes with a budget."""
+        """A fresh state with only the policy's own fields set. ``mix`` is None without a budget."""
         return State()
 
     def connect(self, state: State, setting: Setting) -> None:
-        """Set those of the policy's own fields that need the common ones."""
+        """Set any of the policy's own fields that depend on the common fields of ``State``."""
 
     def compiled_score(self) -> indices.Score | None:
         """The compiled ``score(state, arm, t, log_t)`` of an index policy; otherwise ``None``."""
         return None
 
     def constants(self, setting: Setting) -> Any:
-        """What the rules find in ``state.settings``: by default the numeric fields, in order."""
+        """The values for ``state.settings``: by default the policy's numeric fields, in order."""
         return [value for value in self._fields().values() if isinstance(value, numbers.Real)]
 
     def belief(self, family: Family) -> Belief:
@@ -111,7 +111,7 @@ class Policy:
         return family.belief({*self.needs, "draw"} if "quantile" in self.needs else self.needs)
 
     def at_horizon(self, horizon: int) -> Self:
-        """The policy as it plays a simulation of so many rounds."""
+        """The policy to use in a simulation of ``horizon`` rounds."""
         return self
 
     def believed(self, setting: Setting) -> list[Family]:
@@ -173,7 +173,7 @@ class Policy:
         return self.label or repr(self).removesuffix("()")
 
     def describe(self) -> dict[str, Any]:
-        """The policy as plain data. A user's function stands as its name and a digest."""
+        """The policy as plain data. A user's function is recorded by its name and a hash."""
 
         def plain(value: Any) -> Any:
             if isinstance(value, Family):
@@ -190,7 +190,8 @@ class Policy:
         }
 
     def __init_subclass__(cls) -> None:
-        cls.__repr__ = Policy.__repr__  # type: ignore[method-assign]  # Keeps dataclass's away.
+        # Defining __repr__ on the subclass stops @dataclass from generating its own.
+        cls.__repr__ = Policy.__repr__  # type: ignore[method-assign]
 
     def __repr__(self) -> str:
         changed = [

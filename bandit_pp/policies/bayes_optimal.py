@@ -31,7 +31,7 @@ class TableState(State):
 
 @internal
 def _successes(belief: Belief) -> int:
-    """The outcomes that were wanted. Where lower is better, the total is minus the others."""
+    """The number of good outcomes. Where lower is better, ``total`` is minus the bad ones."""
     return int(belief.total) + (belief.pulls if belief.sign < 0.0 else 0)
 
 
@@ -58,13 +58,13 @@ def _choose(state: TableState) -> int:
 
 @dataclass(frozen=True)
 class BayesOptimal(NeedsHorizon):
-    """Play the policy that expects the most over ``horizon`` rounds, under the arms' priors.
+    """Maximise the expected total reward over ``horizon`` rounds, under the arms' priors.
 
-    It serves 2 to 8 Bernoulli arms with Beta priors, with no budget or a strict one. Equally good
-    arms are chosen evenly. It keeps a byte for every state, so two arms reach 655 rounds and
-    three 125. :func:`bayes_optimal` gives its value. In a simulation, ``horizon`` is by default
-    that of the simulation. An agent needs each outcome before the next pull, and takes earlier
-    data only through the priors.
+    It serves 2 to 8 Bernoulli arms with Beta priors, with no budget or a strict one. Ties between
+    arms are broken uniformly at random. Its table takes a byte for every state, which limits the
+    horizon to 655 rounds for two arms and 125 for three. :func:`bayes_optimal` gives its value.
+    In a simulation, ``horizon`` is by default that of the simulation. An agent needs each outcome
+    before the next pull, and takes earlier data only through the priors.
 
     >>> bp.policies.BayesOptimal(horizon=60).name
     'BayesOptimal(horizon=60)'

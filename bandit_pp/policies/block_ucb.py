@@ -21,8 +21,8 @@ from bandit_pp.policies.ceilings import (
     UpperBoundPolicy,
     ceiling_fields,
     expired,
+    mark_stale,
     reset_ceilings,
-    unsettle,
     void_every_ceiling,
     void_on_new_data,
 )
@@ -31,7 +31,7 @@ from bandit_pp.policies.kl_ucb import upper_bound
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
-_MOST_BASES = 600  # A program with no more than these has its vertices listed.
+_MOST_BASES = 600  # Up to this many bases, the program's vertices are enumerated in advance.
 
 
 class BlockState(CeilingState):
@@ -39,19 +39,19 @@ class BlockState(CeilingState):
 
     block: Schedule
 
-    # Where the vertices are listed.
-    bases: IntMatrix  # One for each vertex.
-    shares: Matrix  # Each basic arm's share there.
-    vertex: int  # That of the last block, or -1.
+    # Used if the vertices are enumerated.
+    bases: IntMatrix  # The basis of each vertex.
+    shares: Matrix  # The share of each basic arm at each vertex.
+    vertex: int  # The vertex of the last block, or -1.
     bonuses: Vector  # Each arm's upper bound less its estimate.
 
-    # Otherwise.
-    uppers: Vector  # Each arm's upper bound if it is listed, and otherwise its ceiling.
-    promises: Vector  # The most that inflating each arm could add to the value.
+    # Used if they are not.
+    uppers: Vector  # Each arm's exact upper bound if it is in ``listed``, and else its ceiling.
+    gain_bounds: Vector  # The most that inflating each arm could add to the program's value.
 
 
 def _has_few_bases(setting: Setting) -> bool:
-    """Whether the vertices can be listed once. Under a total they move."""
+    """Whether the vertices can be enumerated once. Under a total they change during a run."""
     return not setting.rounds and count_bases(setting.units.scaled, setting.usable) <= _MOST_BASES
 
 
@@ -69,6 +69,7 @@ def _void_all(state: BlockState, arm: int, observation: float) -> None:
 
 @inline
 def _value_inflating(state: BlockState, arm: int) -> float:
+    """The program's value with one arm at its upper bound, and the others at their estimates."""
     lp = state.mix.simplex
     lp.scores[arm] = state.uppers[arm]
     value = solve(lp)
@@ -77,15 +78,18 @@ def _value_inflating(state: BlockState, arm: int) -> float:
 
 
 @internal
-def _lower_promises(state: BlockState, gain: float) -> None:
-    """Any prices that cover the estimates bound every arm's gain, by weak duality."""
-    lp, promises, uppers, reach = state.mix.simplex, state.promises, state.uppers, state.reach
+def _tighten_gain_bounds(state: BlockState, gain: float) -> None:
+    """Tighten the bound on each arm's gain, using the prices of the last solution.
+
+    Those prices are dual feasible at the estimates, so the bounds hold by weak duality.
+    """
+    lp, gain_bounds, uppers, reach = state.mix.simplex, state.gain_bounds, state.uppers, state.reach
     estimates, excesses = lp.scores, lp.excesses
     find_excesses(lp)
-    for arm in range(len(promises)):
+    for arm in range(len(gain_bounds)):
         excess = uppers[arm] - estimates[arm] + excesses[arm]
-        promise = gain + reach[arm] * (excess if excess > 0.0 else 0.0)
-        promises[arm] = promise if promise < promises[arm] else promises[arm]
+        bound = gain + reach[arm] * (excess if excess > 0.0 else 0.0)
+        gain_bounds[arm] = bound if bound < gain_bounds[arm] else gain_bounds[arm]
 
 
 @inline
@@ -103,29 +107,29 @@ def _bring_up_to_date(state: BlockState) -> None:
 
 @internal
 def _plan(state: BlockState) -> None:
-    lp, promises, t = state.mix.simplex, state.promises, float(state.round)
+    lp, gain_bounds, t = state.mix.simplex, state.gain_bounds, float(state.round)
     _bring_up_to_date(state)
     value, best, last, gain = solve(lp), -1, -1, 0.0
-    fill(promises, np.inf)
-    _lower_promises(state, 0.0)
-    while True:  # Solve for the most promising arm, until no promise beats the best gain.
-        top = highest(promises)
+    fill(gain_bounds, np.inf)
+    _tighten_gain_bounds(state, 0.0)
+    while True:  # Branch and bound: try the arm with the highest bound, while it beats ``gain``.
+        top = highest(gain_bounds)
         if not top > gain:
             break
-        arm = first_ranked(promises, top, lp.rank)
+        arm = first_ranked(gain_bounds, top, lp.rank)
         if state.exact_at[arm] != t:
             ceiling, state.uppers[arm] = (
                 state.uppers[arm],
                 optimistic_mean(state.arms[arm], np.log(t)),
             )
             if ceiling < HUGE:
-                promises[arm] -= state.reach[arm] * (ceiling - state.uppers[arm])
-            unsettle(state, arm, t)
+                gain_bounds[arm] -= state.reach[arm] * (ceiling - state.uppers[arm])
+            mark_stale(state, arm, t)
             state.wasted += 2.0 + lp.arms / 200
             continue
-        promises[arm], last, found = 0.0, arm, _value_inflating(state, arm) - value
+        gain_bounds[arm], last, found = 0.0, arm, _value_inflating(state, arm) - value
         state.wasted -= 2.0 + lp.arms / 200  # Its exact bound was needed.
-        _lower_promises(state, found)
+        _tighten_gain_bounds(state, found)
         if found > gain:
             best, gain = arm, found
     if best < 0:
@@ -137,7 +141,7 @@ def _plan(state: BlockState) -> None:
 
 @inline
 def _plan_from_list(state: BlockState) -> None:
-    """The same choice, by going through every vertex once."""
+    """Make the same choice as ``_plan``, by evaluating every enumerated vertex."""
     lp, bonus, level = state.mix.simplex, state.bonuses, np.log(state.round)
     for arm in state.usable:
         belief = state.arms[arm]
@@ -181,7 +185,7 @@ def _chooser(plan: Callable[[BlockState], None]) -> Choose:
 
 @dataclass(frozen=True)
 class BlockUCB(UpperBoundPolicy):
-    r"""Play self-financing blocks of the mix that one inflated arm makes best.
+    r"""Play self-financing blocks of the best mix, with one arm inflated to its upper bound.
 
     After S rounds, each arm in turn gets the largest mean within KL radius :math:`\log S / n`,
     while the others keep their estimates. The paper proves regret :math:`M \log n + o(\log n)`
@@ -210,7 +214,7 @@ class BlockUCB(UpperBoundPolicy):
             state.bases, _, state.shares = setting.vertices
             state.bonuses = zeros(arms)
         else:
-            state.set(**vectors(arms, "uppers", "promises"))
+            state.set(**vectors(arms, "uppers", "gain_bounds"))
         return state
 
     def rules(self, setting: Setting) -> Rules:

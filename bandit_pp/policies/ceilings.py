@@ -1,8 +1,9 @@
-"""Policies whose score only grows with time while its arm rests, such as upper confidence bounds.
+"""A shortcut for scores that only grow with time between pulls, such as upper confidence bounds.
 
-The score that an arm would have some rounds ahead is then a ceiling until that round. The choices
-are exactly those of scoring every arm in every round. At a degenerate vertex the mix is the same,
-but its pulls may come in another order.
+The score that an arm would have some rounds ahead is then a *ceiling*: a bound on its score until
+that round, or until its next observation. An arm whose ceiling is too low to win is not scored (see
+``tournament.py``). The choices are exactly those of scoring every arm in every round. At a
+degenerate vertex the mix is the same, but its pulls may come in another order.
 """
 
 import functools
@@ -35,20 +36,20 @@ from bandit_pp.problem import Setting
 
 
 class CeilingState(TournamentState):
-    """Ceilings whose slack is a number of rounds."""
+    """Ceilings that are the arms' scores ``slack`` rounds ahead."""
 
-    expiry: int  # The last round in which they hold.
+    expiry: int  # The last round in which the ceilings hold.
     log_expiry: float
 
     # Under a budget the program holds the ceilings as its scores, in place of ``rivals``.
-    ceilings: Vector  # Infinity stands for one that is void.
+    ceilings: Vector  # Infinity marks a ceiling that must be computed again.
     exact_at: Vector  # The round of the arm's exact score; -1 while the program has its ceiling.
-    listed: Ints  # The first ``count`` are the arms for which it has none.
+    listed: Ints  # The first ``count`` entries are the arms with no valid ceiling in the program.
     count: int
 
 
 def ceiling_fields(arms: int, renewal_cost: float) -> dict[str, Any]:
-    """Those of a fresh state."""
+    """The initial values of the fields of a ``CeilingState``."""
     own = {
         "listed": zeros(arms, dtype=np.int64),
         "renewal_cost": renewal_cost,
@@ -66,7 +67,7 @@ def reset_ceilings(state: CeilingState) -> None:
 
 
 @inline
-def unsettle(state: CeilingState, arm: int, exact_at: float) -> None:
+def mark_stale(state: CeilingState, arm: int, exact_at: float) -> None:
     """Note that the program no longer has a valid ceiling for an arm."""
     if state.exact_at[arm] < 0.0:
         state.listed[state.count], state.count = arm, state.count + 1
@@ -75,10 +76,10 @@ def unsettle(state: CeilingState, arm: int, exact_at: float) -> None:
 
 @internal
 def void_on_new_data(state: CeilingState, arm: int, observation: float) -> None:
-    """The ``observe`` of these policies."""
+    """Invalidate the ceiling of an arm that has new data. It serves as a policy's ``observe``."""
     if len(state.ledger.balance):
         state.ceilings[arm] = np.inf
-        unsettle(state, arm, 0.0)
+        mark_stale(state, arm, 0.0)
     elif state.expiry:
         void_ceiling(state, arm)
 
@@ -88,7 +89,7 @@ def void_every_ceiling(state: CeilingState) -> None:
     """Under a budget, list every arm for a new ceiling."""
     for arm in state.usable:
         state.ceilings[arm] = np.inf
-        unsettle(state, arm, 0.0)
+        mark_stale(state, arm, 0.0)
 
 
 @inline
@@ -123,8 +124,10 @@ def _arm_chooser(score: Score) -> Choose:
         if state.arms[leader].estimate > state.rivals.top:  # No upper bound is below the estimate.
             return leader
         log_t = np.log(t)
-        held = score(state, leader, t, log_t)
-        return leader if held > state.rivals.top else challenge(state, held, t, log_t)
+        leader_score = score(state, leader, t, log_t)
+        return (
+            leader if leader_score > state.rivals.top else challenge(state, leader_score, t, log_t)
+        )
 
     return choose_arm
 
@@ -163,7 +166,7 @@ def _mix_chooser(score: Score) -> Choose:
             for arm in lp.basis:
                 if arm < lp.arms and state.exact_at[arm] != t:
                     lp.scores[arm], settled = score(state, arm, t, log_t), False
-                    unsettle(state, arm, t)
+                    mark_stale(state, arm, t)
             if settled:
                 break
             solve(lp)

@@ -20,7 +20,7 @@ from bandit_pp.problem import Setting
 class ForcedState(State):
     """How far the forced pulls have got."""
 
-    forced: int  # Forced times that have been served or dropped.
+    forced: int  # The number of scheduled forced pulls that have been made or skipped.
     block: Schedule  # Set under the strict rule only.
 
 
@@ -35,7 +35,7 @@ def _reset(state: ForcedState) -> None:
 def _forced(state: ForcedState) -> int:
     """The arm whose forced time has come, or one that saves up for it; otherwise -1."""
     count = len(state.usable)
-    if state.forced == 0:  # After a long start, as from a log, the times already past are dropped.
+    if state.forced == 0:  # After a long start, as from a log, skip the overdue forced pulls.
         turns = int(np.sqrt(state.round / (state.settings[0] * count)))
         state.forced = count * max(turns - 2, 0)
     turn, place = divmod(state.forced, count)

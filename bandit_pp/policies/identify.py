@@ -1,9 +1,10 @@
-r"""Sample so as to tell soon which mix is best, whatever that costs in regret.
+r"""Sample so as to identify the best mix quickly, whatever that costs in regret.
 
-Each other vertex has a closest rival: the likeliest parameters at which it beats the leader. An
-arm's score is what one pull tells against those rivals, each weighted by :math:`e^{-Z}` for the
-log-likelihood Z that it has given up. The scores are the gradient of a soft minimum of the Z, so
-following them within the budget brings the shares to those of T* (Ménard 2019).
+Each vertex other than the leader has a closest *rival*: the likeliest parameters at which it beats
+the leader. A rival's *loss* Z is how far its log-likelihood lies below the maximum. An arm's score
+is the sum of its divergences to the rivals, each weighted by :math:`e^{-Z}`. The scores are the
+gradient of a soft minimum of the losses, so following them within the budget brings the shares to
+those of T* (Ménard 2019).
 """
 
 from dataclasses import dataclass, replace
@@ -29,18 +30,19 @@ from bandit_pp.problem.comparisons import (
 )
 
 _GROWTH = 1.06  # The scores are computed again once the rounds have grown by this factor.
-_WATCHED = 6.0  # Rivals count up to this far beyond the closest.
-_LEAST_PART = 0.02  # Of a rival's loss, for each arm, whose estimate may be far off.
+_LOSS_MARGIN = 6.0  # A rival is ignored if its loss exceeds the least loss by more than this.
+# Each arm gets at least this fraction of a rival's loss, since its estimate may be far off.
+_LEAST_PART = 0.02
 
 
 class IdentifyState(State):
-    """The rivals' weighted divergences, and how fast pulls wear them out."""
+    """The state of :class:`Identify`. Between plans, each pull lowers its arm's score."""
 
     comparisons: Comparisons
     due: float  # The round of the next plan.
-    closest: float  # The least loss at the last one.
-    turn: int  # The place of the arm that is next examined for having too few pulls.
-    divergences: Vector  # To one rival.
+    closest: float  # The least loss of any rival at the last plan.
+    turn: int  # The index in ``usable`` of the next arm to check for too few pulls.
+    divergences: Vector  # Each arm's divergence to the rival being examined.
     decays: Vector  # The factor by which a pull lowers its arm's score.
 
 
@@ -57,7 +59,7 @@ def _observe(state: IdentifyState, arm: int, observation: float) -> None:
 
 @inline
 def _closest_rival(state: IdentifyState, limit: float) -> float:
-    """The loss of the present comparison's rival. Below the limit, it sets the divergences."""
+    """The loss of this comparison's closest rival. If below ``limit``, set ``divergences`` too."""
     comparisons = state.comparisons
     if comparisons.joint:
         return state.learner.rival(
@@ -95,17 +97,17 @@ def _plan(state: IdentifyState) -> None:
     follow_leader(comparisons)
     fill(state.scores, 0.0)
     fill(state.decays, 0.0)
-    ceiling = 2.0 * (state.closest + _WATCHED)
+    ceiling = 2.0 * (state.closest + _LOSS_MARGIN)
     for other in range(len(comparisons.shares)):
         if compare(comparisons, other):
-            limit = min(least + _WATCHED, ceiling)
+            limit = min(least + _LOSS_MARGIN, ceiling)
             lost = _closest_rival(state, limit)
             if lost < limit:
                 _add_rival(state, lost, least)
                 least = min(least, lost)
     for arm in state.usable:
         belief = state.arms[arm]
-        if least == np.inf:  # No rival is in sight: keep the pulls even.
+        if least == np.inf:  # No rival is within the limit, so keep the pulls even.
             state.scores[arm], state.decays[arm] = 1.0 / (1.0 + belief.asked), 0.0
         fall = state.decays[arm] / state.scores[arm] if state.decays[arm] else 0.0
         state.decays[arm] = np.exp(-min(max(fall, 1.0 / (1.0 + belief.asked)), 1.0))

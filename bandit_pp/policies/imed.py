@@ -27,20 +27,21 @@ from bandit_pp.policies.tournament import (
 )
 from bandit_pp.problem import Setting
 
-_MANY_ARMS = 16  # From here on ceilings cost less than scoring every arm.
+_MANY_ARMS = 16  # With at least this many arms, ceilings cost less than scoring every arm.
 
 
 class IMEDState(TournamentState):
     """Where each arm stands against the best arm, or the best mix, at the estimates.
 
-    An arm's score is minus its index, and falls as the mean that it must reach rises. So its score
-    at a *floor* below that mean is a ceiling, until the mean falls through the floor.
+    An arm's score is minus its IMED index, and falls as its threshold (the mean that it must reach)
+    rises. A *floor* is a value a little below the threshold. The score at the floor is therefore a
+    ceiling (see ``tournament.py``), for as long as the threshold stays above the floor.
     """
 
     thresholds: Thresholds  # Under a budget.
-    best_estimate: float  # Without one.
-    counts: Vector  # The last n, or n / x, of each arm,
-    log_counts: Vector  # and its logarithm, which is dear and rarely changes.
+    best_estimate: float  # Without a budget.
+    counts: Vector  # Each arm's n, or n / x, when it was last scored.
+    log_counts: Vector  # Their logarithms, cached because they are slow and rarely change.
 
     floors: Vector
     estimates: Maxima
@@ -99,7 +100,7 @@ def _least_index(state: IMEDState) -> int:
 
 @internal
 def _lower_floors(state: IMEDState) -> None:
-    """Put each floor below its arm's level. The slack is a part of the estimates' range."""
+    """Set each floor below its arm's threshold, by ``slack`` times the range of the estimates."""
     adjust_slack(state, 1e-7, 0.5)
     low, high = np.inf, -np.inf
     for arm in state.usable:
@@ -115,8 +116,12 @@ def _lower_floors(state: IMEDState) -> None:
 def _least_under_ceilings(state: IMEDState, fallen: bool) -> int:
     if fallen or is_wasteful(state):
         _lower_floors(state)
-    held = _score(state, state.leader, 0.0, 0.0)
-    return state.leader if held > state.rivals.top else _challenge(state, held, 0.0, 0.0)
+    leader_score = _score(state, state.leader, 0.0, 0.0)
+    return (
+        state.leader
+        if leader_score > state.rivals.top
+        else _challenge(state, leader_score, 0.0, 0.0)
+    )
 
 
 @internal
@@ -155,7 +160,7 @@ def _enter(mix: Mix, arm: int, threshold: float) -> bool:
 
 @inline
 def _try_arm(state: IMEDState, wanted: int) -> int:
-    """To try an arm, play the mix that it would enter, which neither hoards nor drains."""
+    """Explore an arm by playing the mix that it would enter, which keeps the balance steady."""
     mix, thresholds = state.mix, state.thresholds
     if thresholds.shares[wanted] > 0.0 or _enter(mix, wanted, thresholds.levels[wanted]):
         return from_mix(state, follow(mix, state.round))
@@ -190,10 +195,13 @@ def _choose_mix_among_many(state: IMEDState) -> int:
 
 @dataclass(frozen=True)
 class IMED(Policy):
-    r"""Pull the arm with the least :math:`n K + \log n`, where K is to the best estimated mean.
+    r"""Pull the arm with the least index :math:`n K + \log n`.
 
-    Under a budget, K is to the mean that would bring the arm into the estimated best mix, and an
-    arm of that mix with share x has the index :math:`\log(n / x)`. The paper proves it
+    Here n is the arm's pulls, and K is the least divergence from its estimate to a member with the
+    best estimated mean. Under a budget, K is to the mean that would bring the arm into the
+    estimated best mix, and an arm of that mix with share x has the index :math:`\log(n / x)`.
+
+    The paper proves it
     asymptotically optimal for Bernoulli and categorical arms without a budget. For other families,
     whose K is not the paper's, and under a budget, its regret is measured, not proved.
 

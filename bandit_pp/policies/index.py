@@ -59,7 +59,8 @@ class Index(NeedsHorizon):
     program. Every arm is pulled once first. The formula takes any of these, by name:
 
     ``mean``, ``variance``, ``pulls``
-        The arm's sample mean, its variance (divided by ``pulls``), and its observations.
+        The arm's sample mean, its sample variance (with divisor ``pulls``), and its number of
+        observations.
     ``t``, ``arm``
         The pulls of all arms so far, and the arm's position.
     ``horizon``
@@ -93,7 +94,7 @@ class Index(NeedsHorizon):
 
     @property
     def arguments(self) -> tuple[str, ...]:
-        """What the formula takes, in order. Trailing arguments with defaults keep them."""
+        """The formula's arguments, in order, less any unknown trailing ones that have defaults."""
         listed = [
             (_ALIASES.get(k, k), v) for k, v in inspect.signature(self._function).parameters.items()
         ]

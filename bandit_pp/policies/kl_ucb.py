@@ -25,8 +25,8 @@ def upper_bound(state: State, arm: int, t: float, log_t: float) -> float:
 class KLUCB(UpperBoundPolicy):
     r"""Score an arm by the largest mean within KL radius :math:`(\log t + c \log\log t) / n`.
 
-    Outside exponential families the ball is that of the likelihood ratio, which is the same thing
-    within them. Under a budget the scores go through the allocation program.
+    The bound is computed from the likelihood ratio. In an exponential family, that gives exactly
+    the KL ball. Under a budget the scores go through the allocation program.
 
     The paper proves it asymptotically optimal for one-parameter exponential families at c = 3. The
     default, c = 0, is proved so for finite supports (Burnetas and Katehakis 1996) and for normal

@@ -28,11 +28,12 @@ from bandit_pp.problem import Setting
 # These were tuned on the seeds below 1,000 of analyses/default_policy.
 _STAKES, _BUDGETED_CROWDING, _MARGIN, _AHEAD = 8.0, 1.25, 0.25, 3.0
 _GROWTH = 1.04  # A bonus is kept until the pulls or the planned rounds grow by this factor,
-_DRIFT = 0.25  # or the estimate moves by this part of it.
-_WIDEST = 3.0  # An arm that has had its share gets at most this many times a normal's bonus.
-# With many outcomes pending, a bonus is scaled by a uniform draw up to the first. Higher ones
-# spread a batch more, and cost regret. The second is how many are "many".
-_WIDEST_BLIND, _HALF_BLIND = 1.25, 30.0
+_DRIFT = 0.25  # or the estimate moves by this fraction of the bonus.
+_WIDEST = 3.0  # A much-pulled arm's bonus is at most this many times that of a normal arm.
+# With many outcomes pending, each bonus is scaled by a uniform draw from 0 to _MAX_JITTER. A higher
+# limit spreads a batch over more arms, but costs regret. With _MANY_PENDING outcomes pending, the
+# random factor has half of its full variance.
+_MAX_JITTER, _MANY_PENDING = 1.25, 30.0
 
 
 class LeanState(TournamentState):
@@ -40,10 +41,10 @@ class LeanState(TournamentState):
 
     stakes: Vector  # The level's constant, over the arm's largest share.
     bonuses: Vector
-    anchors: Vector  # The estimate at that time.
+    anchors: Vector  # The estimate when the bonus was computed.
     roots: Vector  # The square root of the pulls at that time.
-    due: Vector  # The pulls at which the bonus is too old.
-    expiry: float  # The round at which all are.
+    due: Vector  # The count of pulls plus outcomes at which the bonus expires.
+    expiry: float  # The round at which every bonus expires.
     bounds: Vector  # Each estimate plus its bonus.
     changed: int  # The one arm with a pull or an outcome since the last choice, or SEVERAL.
     told: int  # Outcomes so far.
@@ -137,14 +138,14 @@ _renew, _challenge = renewer(_as_ceiling), challenger(_stored, _as_ceiling)
 
 
 @internal
-def _choose_blind(state: LeanState) -> int:
-    """While outcomes are pending, vary each bonus at random, so that a batch is spread."""
+def _choose_with_pending(state: LeanState) -> int:
+    """While outcomes are pending, vary each bonus at random, to spread a batch over the arms."""
     _update_all(state)
     late = state.round - state.told
-    strength = np.sqrt(late / (late + _HALF_BLIND))
+    strength = np.sqrt(late / (late + _MANY_PENDING))
     for arm in state.usable:
         belief, bonus = state.arms[arm], state.bonuses[arm]
-        factor = 1.0 + strength * (_WIDEST_BLIND * random.uniform(state.stream) - 1.0)
+        factor = 1.0 + strength * (_MAX_JITTER * random.uniform(state.stream) - 1.0)
         factor = factor if bonus < HUGE / 2 else 1.0
         state.scores[arm] = belief.estimate + factor * bonus * np.sqrt(belief.pulls / belief.asked)
     state.changed = SEVERAL
@@ -154,7 +155,7 @@ def _choose_blind(state: LeanState) -> int:
 @internal
 def _choose_arm(state: LeanState) -> int:
     if state.told < state.round:
-        return _choose_blind(state)
+        return _choose_with_pending(state)
     if state.changed == SEVERAL or state.round >= state.expiry:
         _update_all(state)
         _renew(state)
@@ -167,7 +168,7 @@ def _choose_arm(state: LeanState) -> int:
 @internal
 def _choose_mix(state: LeanState) -> int:
     if state.told < state.round:
-        return _choose_blind(state)
+        return _choose_with_pending(state)
     if state.changed == SEVERAL or state.round >= state.expiry:
         _update_all(state)
         choice = spend(state.mix, state.bounds, state.round)
@@ -190,16 +191,16 @@ class LeanUCB(TakesHorizon):
     - T is the ``horizon``, or with none three times the rounds so far, plus ``foresight``;
     - c, the arm's crowd, is :math:`\sum_i \min(1, \sqrt{n_i / n})`, which counts the arms that are
       still in the running (Lattimore 2018). Under a budget it is raised to the power 5/4;
-    - x is the largest share that the budget lets the arm take. An arm with a small one gathers
+    - x is the largest share that the budget lets the arm take. An arm with a small x gathers
       little evidence, and giving it up wrongly leaves the budget unspent.
 
     Once an arm has had so many pulls that :math:`8 a T < n x c`, its bonus is at most three times
-    that of a normal law with the widest spread seen. So a tail that cannot be ruled out, as behind
-    a long run of zeros, does not hold the lead to the end.
+    that of a normal law with the widest spread seen. So an arm whose tail cannot be ruled out, as
+    after a long run of zeros, does not keep the highest score for ever.
 
     Under a budget the scores go through the allocation program, and leftover balance is spent.
-    While outcomes are pending, they narrow an arm's bonus as if they had come, and each bonus is
-    scaled at random. So a batch is spread over the arms that may still be best.
+    Pending outcomes narrow an arm's bonus as if they had arrived, and while there are any, each
+    bonus is scaled at random. So a batch is spread over the arms that may still be best.
 
     More ``caution`` raises the mean regret and makes bad runs rarer. Past its horizon the policy
     goes on as if each round were the last.

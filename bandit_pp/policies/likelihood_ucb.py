@@ -35,7 +35,10 @@ def _score(state: State, arm: int, t: float, log_t: float) -> float:
 
 @dataclass(frozen=True)
 class LikelihoodUCB(UpperBoundPolicy):
-    r"""Score an arm by its best candidate within :math:`\log t + 2 \log\log t` of the likeliest.
+    r"""Score an arm by the highest mean among the candidates that are not ruled out.
+
+    A candidate is ruled out while its log-likelihood is more than :math:`\log t + 2 \log\log t`
+    below the highest.
 
     Ties go to the higher estimate. By Ville's inequality the truth is dropped only finitely often,
     whatever the dependence. So without a budget regret is :math:`M \log n + o(\log n)`, and bounded

@@ -20,7 +20,7 @@ def _score(state: State, arm: int, t: float, log_t: float) -> float:
 
 @dataclass(frozen=True)
 class Oracle(Policy):
-    """Play the true best mix from the first round. Its regret is the cost of whole pulls alone.
+    """Play the true best mix from the first round. Only rounding to whole pulls causes regret.
 
     It stands outside the policy contract: :func:`simulate` hands it the true means, and a live
     agent cannot use it.

@@ -1,16 +1,16 @@
 r"""Thompson sampling on many arms, without drawing for those that cannot win.
 
-Each arm has a *bar*, set a little below what it took to win in recent rounds. An arm that often
-draws above its bar is *active*, and draws in every round. For any other it is enough to know
-whether it does, and those rare draws are sampled directly. Only if the winner turns out to be below
-a bar do the other arms draw, given that they are below theirs. The choices have exactly the
-distribution of drawing for every arm.
+Each arm has a *cutoff*, set a little below the draw that it needed to win in recent rounds. An arm
+whose posterior draw often exceeds its cutoff is *active*, and draws in every round. For the other
+arms, only the rare draws above the cutoff are generated. If the winner turns out to be below a
+cutoff, the remaining arms draw too, conditional on being below their cutoffs. The choices have
+exactly the distribution of drawing for every arm.
 
 Rare draws come from rejection sampling. For a conjugate posterior with centre c, the log-density of
-:math:`y = \log(\mu - c)` is concave in the upper tail. So a chord just below the bar, extended
-beyond it, gives an exponential envelope in y. Each round proposes from an arm's envelope with the
-chance of that envelope's mass. The arms that propose are the points of one Poisson process, which a
-tree of sums finds in logarithmic time.
+:math:`y = \log(\mu - c)` is concave in the upper tail. So a chord just below the cutoff, extended
+beyond it, gives an exponential envelope in y. In each round, an arm makes a proposal with
+probability equal to its envelope's mass. The arms that propose are the points of one Poisson
+process, and a tree of partial sums finds each in logarithmic time.
 """
 
 from typing import Any
@@ -28,32 +28,32 @@ from bandit_pp.policies.indices import from_mix, take_best
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
-_MOST_MASS = 0.2  # Beyond this, an ordinary draw in each round costs less than the proposals.
-_CHORD = 0.02  # Its length in y.
-_MOST_MISSES = 4  # Rounds in which all arms had to draw, before the bars are set again.
-_LONGEST_MEMORY = 256  # Rounds.
+_MOST_MASS = 0.2  # Above this envelope mass, an ordinary draw costs less than the proposals.
+_CHORD = 0.02  # The length in y of the chord that gives the envelope's slope.
+_MOST_MISSES = 4  # The cutoffs are reset after this many rounds in which all arms had to draw.
+_LONGEST_MEMORY = 256  # The most past rounds from which the cutoffs are set.
 
 
 class RareDrawState(State):
-    """Each arm's bar, and its envelope above that."""
+    """Each arm's cutoff, and the envelope of its posterior above the cutoff."""
 
-    bars: Vector
+    cutoffs: Vector
     centres: Vector
-    heights: Vector  # The unnormalised log-density of the mean at the bar.
+    heights: Vector  # The unnormalised log-density of the mean at the cutoff.
     slopes: Vector  # The rate at which the envelope falls in y.
     rates: Vector  # A tree of sums. An arm proposes with a chance of 1 - exp(-rate).
-    active: Ints  # The first ``actives`` draw in every round,
-    places: Ints  # and this is each arm's place among them, or -1.
-    actives: int
-    drawn: Ints  # The first ``draws`` have drawn in this round.
-    drawn_at: Ints  # By arm, the last round in which it did.
+    active: Ints  # The first ``active_count`` entries are the arms that draw in every round.
+    places: Ints  # Each arm's index in ``active``, or -1.
+    active_count: int
+    drawn: Ints  # The first ``draws`` entries are the arms that have drawn in this round.
+    drawn_at: Ints  # The last round in which each arm drew.
     draws: int
-    recent: Matrix  # A ring of winning draws; under a budget, of prices and values.
-    work: Vector  # As long as that ring.
-    choices: int  # So far.
+    recent: Matrix  # A ring buffer of winning draws; under a budget, of prices and values.
+    work: Vector  # Scratch space, as long as the ring buffer.
+    choices: int  # The number of choices so far.
     misses: int
-    due: int  # The choice at which the bars are set again.
-    has_bars: int
+    due: int  # The choice at which the cutoffs are set again.
+    has_cutoffs: int
 
 
 def rare_draw_state(setting: Setting) -> RareDrawState:
@@ -68,13 +68,13 @@ def rare_draw_state(setting: Setting) -> RareDrawState:
         rates=new_tree(arms),
         recent=zeros(len(setting.resources) + 1, memory),
         work=zeros(memory),
-        **lists | vectors(arms, "bars", "centres", "heights", "slopes"),
+        **lists | vectors(arms, "cutoffs", "centres", "heights", "slopes"),
     )
 
 
 @internal
 def _reset(state: RareDrawState) -> None:
-    state.choices = state.misses = state.has_bars = state.actives = state.draws = 0
+    state.choices = state.misses = state.has_cutoffs = state.active_count = state.draws = 0
     state.due = 8
     for arm in range(len(state.arms)):
         state.places[arm] = state.drawn_at[arm] = -1
@@ -83,10 +83,10 @@ def _reset(state: RareDrawState) -> None:
 @internal
 def _fit_envelope(state: RareDrawState, arm: int) -> float:
     """Fit an arm's envelope, or make the arm active. Returns its rate of proposals."""
-    belief, bar, mass = state.arms[arm], state.bars[arm], np.inf
+    belief, cutoff, mass = state.arms[arm], state.cutoffs[arm], np.inf
     centre, log_normaliser = belief.tail()
-    if bar > centre:
-        height, distance = belief.log_posterior(bar), bar - centre
+    if cutoff > centre:
+        height, distance = belief.log_posterior(cutoff), cutoff - centre
         before = belief.log_posterior(centre + distance * np.exp(-_CHORD))
         slope = (before - height) / _CHORD - 1.0
         state.centres[arm], state.heights[arm], state.slopes[arm] = centre, height, slope
@@ -95,28 +95,28 @@ def _fit_envelope(state: RareDrawState, arm: int) -> float:
     place = state.places[arm]
     if mass < _MOST_MASS:
         if place >= 0:
-            state.actives -= 1
-            moved = state.active[place] = state.active[state.actives]
+            state.active_count -= 1
+            moved = state.active[place] = state.active[state.active_count]
             state.places[moved], state.places[arm] = place, -1
         return -np.log1p(-mass)
     if place < 0:
-        state.active[state.actives], state.places[arm] = arm, state.actives
-        state.actives += 1
+        state.active[state.active_count], state.places[arm] = arm, state.active_count
+        state.active_count += 1
     return 0.0
 
 
 @internal
 def observe(state: RareDrawState, arm: int, observation: float) -> None:
-    """Refit the arm's envelope. An arm that is active may stay so for a while."""
-    if state.has_bars and state.reach[arm] > 0.0:
+    """Refit the arm's envelope. An active arm with many pulls is refitted only now and then."""
+    if state.has_cutoffs and state.reach[arm] > 0.0:
         pulls = state.arms[arm].pulls
         if state.places[arm] < 0 or pulls < 64 or pulls % 8 == 0:
             set_leaf(state.rates, arm, _fit_envelope(state, arm))
 
 
 @inline
-def _bar(state: RareDrawState, arm: int) -> float:
-    """The least that an arm needed in the recent rounds, less a margin."""
+def _cutoff(state: RareDrawState, arm: int) -> float:
+    """The lowest draw with which an arm would have won a recent round, less a margin."""
     recent, lacks = state.recent, state.work[: state.choices]
     values = recent[-1]
     for past in range(len(lacks)):
@@ -130,15 +130,15 @@ def _bar(state: RareDrawState, arm: int) -> float:
 
 
 @internal
-def _set_bars(state: RareDrawState) -> None:
-    budgeted, bar = len(state.ledger.balance) > 0, _bar(state, 0)
+def _set_cutoffs(state: RareDrawState) -> None:
+    budgeted, cutoff = len(state.ledger.balance) > 0, _cutoff(state, 0)
     for arm in state.usable:
-        state.bars[arm] = _bar(state, arm) if budgeted else bar
+        state.cutoffs[arm] = _cutoff(state, arm) if budgeted else cutoff
         leaves(state.rates)[arm] = _fit_envelope(state, arm)
         if budgeted:
-            state.mix.simplex.scores[arm] = state.bars[arm]
+            state.mix.simplex.scores[arm] = state.cutoffs[arm]
     rebuild_sums(state.rates)
-    state.misses, state.has_bars = 0, 1
+    state.misses, state.has_cutoffs = 0, 1
     state.due = state.choices + min(state.choices, 4 * len(state.work)) + state.choices // 16
 
 
@@ -149,10 +149,10 @@ def _record(state: RareDrawState, arm: int, mean: float) -> None:
 
 
 @inline
-def _draw_above_bars(state: RareDrawState) -> None:
-    """Draw for the active arms, and for the others that are above their bars."""
+def _draw_above_cutoffs(state: RareDrawState) -> None:
+    """Draw for the active arms, and for the others that are above their cutoffs."""
     stream, state.draws, last = state.stream, 0, -1
-    for arm in state.active[: state.actives]:
+    for arm in state.active[: state.active_count]:
         _record(state, arm, state.arms[arm].draw(stream))
     point = random.exponential(stream)
     while point < state.rates[1]:
@@ -160,7 +160,7 @@ def _draw_above_bars(state: RareDrawState) -> None:
         if arm != last and leaves(state.rates)[arm] > 0.0:
             fall, centre = random.exponential(stream), state.centres[arm]
             step = fall / state.slopes[arm]
-            mean = centre + (state.bars[arm] - centre) * np.exp(step)
+            mean = centre + (state.cutoffs[arm] - centre) * np.exp(step)
             log_ratio = state.arms[arm].log_posterior(mean) - state.heights[arm] + step + fall
             if log_ratio > -random.exponential(stream):
                 _record(state, arm, mean)
@@ -169,22 +169,22 @@ def _draw_above_bars(state: RareDrawState) -> None:
 
 @internal
 def _draw_the_rest(state: RareDrawState) -> None:
-    """Draw for the arms that have not drawn. They are known to be below their bars, if any."""
-    state.misses += state.has_bars
+    """Draw for the arms that have not drawn. They are known to be below their cutoffs, if any."""
+    state.misses += state.has_cutoffs
     for arm in state.usable:
         while state.drawn_at[arm] != state.round:
             mean = state.arms[arm].draw(state.stream)
-            if not (state.has_bars and mean > state.bars[arm]):
+            if not (state.has_cutoffs and mean > state.cutoffs[arm]):
                 _record(state, arm, mean)
 
 
 @inline
 def _begin(state: RareDrawState) -> int:
-    """Make the round's first draws. Returns its place in the ring."""
+    """Make the round's first draws. Returns the round's index in the ring buffer."""
     if state.choices >= state.due or state.misses >= _MOST_MISSES:
-        _set_bars(state)
-    if state.has_bars:
-        _draw_above_bars(state)
+        _set_cutoffs(state)
+    if state.has_cutoffs:
+        _draw_above_cutoffs(state)
     else:
         state.draws = 0
         _draw_the_rest(state)
@@ -199,7 +199,7 @@ def choose_arm(state: RareDrawState) -> int:
     for arm in state.drawn[: state.draws]:
         mean = state.scores[arm]
         best, top, tied = arm if mean > top else best, max(mean, top), tied or mean == top
-    if tied or not (state.has_bars and top > state.bars[0]):
+    if tied or not (state.has_cutoffs and top > state.cutoffs[0]):
         _draw_the_rest(state)
         best = take_best(state)
     state.recent[0, place] = state.scores[best]
@@ -208,10 +208,10 @@ def choose_arm(state: RareDrawState) -> int:
 
 @internal
 def choose_mix(state: RareDrawState) -> int:
-    """The next arm of the best mix. In the program, an arm that has not drawn has its bar."""
+    """The next arm of the best mix. An arm that has not drawn is scored at its cutoff."""
     lp = state.mix.simplex
     for arm in state.drawn[: state.draws]:
-        lp.scores[arm] = state.bars[arm]
+        lp.scores[arm] = state.cutoffs[arm]
     place, missed = _begin(state), True
     while missed:
         for arm in state.drawn[: state.draws]:

@@ -9,7 +9,7 @@ from bandit_pp.policies.tracking import Tracking
 from bandit_pp.problem import Bandit, Setting
 from bandit_pp.problem.bandit import setting_in
 
-# Beyond these, a pull of Tracking takes over some 50 microseconds.
+# Above these sizes, Tracking takes more than about 50 microseconds a pull.
 _ARMS_BY_UNKNOWNS, _ARMS_SQUARED_BY_CANDIDATES = 100, 10**6
 
 
@@ -25,8 +25,9 @@ def recommended(problem: Bandit | Setting, horizon: int | None = None) -> Policy
     """Return the policy that :func:`simulate`, the report and an agent use by default.
 
     For independent arms that is :class:`LeanUCB`, which does better if it knows the ``horizon``,
-    which is by default the rounds of a total. The exception is a declared mixture that can hide
-    mass far out at no cost. Its upper bounds are infinite, so it gets :class:`Thompson`.
+    which is by default the rounds of a total. The exception is a declared mixture that can reach
+    any mean by moving a tiny mass far out. Its upper bounds are infinite, so it gets
+    :class:`Thompson`.
 
     A small joint model with fewer unknowns than arms gets :class:`Tracking`. A larger one, and a
     hierarchy, get :class:`Thompson`.

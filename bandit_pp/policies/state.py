@@ -19,15 +19,15 @@ from bandit_pp.learners.learner import Learner, learn, refresh_each, restart
 
 # Why an arm was chosen.
 OPENING, BEST, MIX, SAVING, EXPLORING, FORCED = range(6)
-LONG_WAIT = 1000.0  # Rounds.
+LONG_WAIT = 1000.0  # Saving up for more rounds than this counts as a long wait.
 
 
 class State(Struct):
-    """What every policy may read or change. One that keeps more adds fields in a subclass."""
+    """The state that all policies have. A policy that needs more fields defines a subclass."""
 
     round: int  # Pulls so far.
     learner: Learner
-    arms: list[Belief]  # The learner's.
+    arms: list[Belief]  # The learner's beliefs, one for each arm.
     usable: Ints  # The arms that some feasible mix can play.
     reach: Vector  # The largest share that each arm can take.
     ledger: Ledger
@@ -37,13 +37,13 @@ class State(Struct):
     memory: Matrix  # (slot, arm), for users' policies; zero at the start of a run.
     scores: Vector
     reason: int
-    opened: int  # So many of the first usable arms have been asked for their first pulls.
+    opened: int  # How many arms at the start of ``usable`` have had their first pulls.
     opening: int  # 1 until every usable arm has its first observations.
 
     reset: Callable[[], None]  # Returns a subclass's fields to the start of a run.
     choose: Callable[[], int]
     observe: Callable[[int, float], None]
-    score: Callable[[int, float, float], float]  # An index policy's, of an arm at t and log t.
+    score: Callable[[int, float, float], float]  # An index policy's score(arm, t, log_t).
     spend: Callable[[], int]
 
 
@@ -62,8 +62,12 @@ def begin(state: State, seed: int, run: int) -> None:
 
 
 @internal
-def _save_at_length(state: State, wanted: int, saver: int) -> int:
-    """Over a very long wait, save with the arm that pays best, and try the others sparsely."""
+def _saver_for_long_wait(state: State, wanted: int, saver: int) -> int:
+    """Return the arm with which to save up for ``wanted``.
+
+    That is ``saver``, unless the wait would exceed ``LONG_WAIT`` rounds. Then it is the best-paying
+    arm that saves, and each arm that saves is tried about sqrt(t) times.
+    """
     ledger, far, best = state.ledger, False, saver
     for resource in range(ledger.soft, len(ledger.balance)):
         far |= lack(ledger, wanted, resource) > -LONG_WAIT * float(ledger.net[saver, resource]) > 0
@@ -127,7 +131,7 @@ def open_next(state: State) -> int:
     arm = fund(state.ledger, wanted)
     if arm != wanted:
         state.reason = SAVING
-        return _save_at_length(state, wanted, arm)
+        return _saver_for_long_wait(state, wanted, arm)
     return arm
 
 

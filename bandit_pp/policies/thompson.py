@@ -13,7 +13,7 @@ from bandit_pp.policies.base import Policy, Rules
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
-_MANY_ARMS = 40  # From here on it pays to skip draws.
+_MANY_ARMS = 40  # With at least this many arms, it is faster to skip draws (``rare_draws.py``).
 
 
 @functools.cache
@@ -28,13 +28,13 @@ def _chooser(spend: indices.Choose) -> indices.Choose:
 
 @inline
 def _score(state: State, arm: int, t: float, log_t: float) -> float:
-    """The same draws arm by arm, which spares cheap ones a second pass over the scores."""
+    """Draw for one arm. Where draws are cheap, this saves a second pass over the scores."""
     return state.arms[arm].draw(state.stream)
 
 
 @functools.cache
 def _score_with(draw: Any) -> indices.Score:
-    """The same draws for independent arms that share one sampler, which can then be inlined."""
+    """Build a score that inlines ``draw``, for independent arms that all use that sampler."""
 
     @inline
     def score(state: State, arm: int, t: float, log_t: float) -> float:
@@ -51,10 +51,10 @@ class Thompson(Policy):
     likely at first, unless the family has a ``prior=``. Under a budget the draws go through the
     allocation program, afresh in every round; there its regret is measured, not proved.
 
-    Without one it is asymptotically optimal for Bernoulli arms under the uniform prior (Kaufmann,
-    Korda and Munos 2012), and for one-parameter exponential families under Jeffreys's (Korda,
-    Kaufmann and Munos 2013). That is the default for ``Exponential`` and for ``Normal`` with a
-    known sigma, but not for ``Poisson`` or ``Binomial``.
+    Without a budget it is asymptotically optimal for Bernoulli arms under the uniform prior
+    (Kaufmann, Korda and Munos 2012), and for one-parameter exponential families under Jeffreys's
+    (Korda, Kaufmann and Munos 2013). That is the default for ``Exponential`` and for ``Normal``
+    with a known sigma, but not for ``Poisson`` or ``Binomial``.
 
     >>> bp.policies.Thompson().name
     'Thompson'

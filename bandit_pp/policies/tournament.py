@@ -1,11 +1,12 @@
 """Find the best of many scores without computing them all.
 
-Each arm has a *ceiling*: a number that its score cannot exceed for now. Only arms whose
-ceiling reaches the best score so far are scored. The choice, with its ties and
-its random numbers, is exactly that of scoring every arm.
+Each arm has a *ceiling*: a number that its score cannot exceed for now. Only arms whose ceiling
+reaches the best score so far are scored. The choice, with its ties and its random numbers, is
+exactly that of scoring every arm.
 
-A ceiling with more *slack* stays valid for longer, but rules its arm out less often. So the slack
-is adjusted until renewing the ceilings costs about as much as the scores that they fail to save.
+The *slack* sets how far a ceiling lies above the score. With more slack a ceiling stays valid for
+longer, but rules its arm out less often. So the slack is adjusted until recomputing the ceilings
+costs about as much as scoring the losing arms that they fail to rule out.
 """
 
 import functools
@@ -27,23 +28,23 @@ Ceiling = Callable[[Any, int], float]
 class TournamentState(State):
     """The ceilings of all arms but the one that won last."""
 
-    rivals: Maxima  # Infinity stands for a ceiling that new data has made void.
+    rivals: Maxima  # The ceilings. Infinity marks one that new data has invalidated.
     leader: int  # The arm that won last. Its entry is minus infinity.
     shortlist: Ints
     alike: int  # 1 if arms with equal ceilings, pulls and totals have equal scores.
     slack: float  # In the policy's own unit.
-    wasted: float  # Scores computed in vain since the last renewal,
-    renewal_cost: float  # and how many of those a renewal is worth.
+    wasted: float  # The number of losing scores computed since the ceilings were last renewed.
+    renewal_cost: float  # The cost of renewing all ceilings, as a number of scores.
 
 
 def tournament_fields(arms: int) -> dict[str, Any]:
-    """Those of a fresh state."""
+    """The initial values of the fields of a ``TournamentState``."""
     return {"rivals": new_maxima(arms), "shortlist": zeros(arms, dtype=np.int64)}
 
 
 @inline
 def adjust_slack(state: TournamentState, least: float, most: float) -> None:
-    """Before a renewal, learn from what the last ceilings have wasted."""
+    """Shrink the slack if the last ceilings wasted more than a renewal costs; else grow it."""
     factor = 0.6 if state.wasted > state.renewal_cost else 1.5
     state.slack, state.wasted = min(max(factor * state.slack, least), most), 0.0
 
@@ -56,7 +57,7 @@ def is_wasteful(state: TournamentState) -> bool:
 
 @inline
 def void_ceiling(state: TournamentState, arm: int) -> None:
-    """Have an arm scored at the next choice."""
+    """Invalidate an arm's ceiling, so that the arm is scored at the next choice."""
     if arm != state.leader:
         put(state.rivals, arm, np.inf)
 
@@ -85,7 +86,7 @@ def _are_twins(state: TournamentState, arm: int, other: int) -> bool:
 
 @inline
 def _draw_among_tied(state: TournamentState, count: int, with_leader: bool) -> int:
-    """Pick one of the tied arms. They go in the order of their positions, as in the direct rule."""
+    """Pick a tied arm at random, using the same random numbers as if every arm had been scored."""
     tied, place = state.shortlist, count
     if with_leader:
         while place and tied[place - 1] > state.leader:
@@ -102,25 +103,25 @@ def challenger(score: Score, ceiling: Ceiling) -> Callable[[Any, float, float, f
     """Build a function that takes the leader's score, t and log t, and returns the best arm."""
 
     @internal
-    def challenge(state: TournamentState, held: float, t: float, log_t: float) -> int:
+    def challenge(state: TournamentState, leader_score: float, t: float, log_t: float) -> int:
         rivals, shortlist = state.rivals, state.shortlist
         if rivals.top == -np.inf:
             return state.leader
         first = place_of_top(rivals)
-        opening = score(state, first, t, log_t)
-        top, count = max(held, opening), 0
+        first_score = score(state, first, t, log_t)
+        top, count = max(leader_score, first_score), 0
         for arm in shortlist[: list_at_least(rivals, top, shortlist)]:
             if rivals.values[arm] >= top:
                 known = arm == first or _are_twins(state, arm, first)
-                value = opening if known else score(state, arm, t, log_t)
+                value = first_score if known else score(state, arm, t, log_t)
                 state.wasted += count if value > top else value < top
                 top, count = (value, 0) if value > top else (top, count)
                 shortlist[count], count = arm, count + (value == top)
                 if rivals.values[arm] == np.inf:
                     put(rivals, arm, ceiling(state, arm))
-        if not count and held != top:  # A search's error has put a score above its ceiling.
+        if not count and leader_score != top:  # Numerical error has put a score above its ceiling.
             shortlist[0], count = first, 1
-        best = _draw_among_tied(state, count, held == top)
+        best = _draw_among_tied(state, count, leader_score == top)
         if best != state.leader:
             put(rivals, state.leader, ceiling(state, state.leader))
             put(rivals, best, -np.inf)

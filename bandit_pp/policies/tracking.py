@@ -1,10 +1,11 @@
 r"""Explore as the information program would, and only while some rival is not ruled out.
 
 Each arm outside the estimated best mix has a rival: the likeliest parameters at which it would
-join. While one has given up less log-likelihood than the level, the policy pulls the arm that tells
-most against the rivals for its gap. Rivals count for less the more they have given up. That is the
-multiplicative-weights method for the program, so the pulls approach ``bound.exploration`` times the
-level with no linear program in the loop (Garg and Könemann 2007; Kirschner et al. 2021).
+join. A rival's *loss* is how far its log-likelihood lies below the maximum. While some rival's loss
+is below the level, the policy pulls the arm with the most divergence from the rivals per unit of
+gap. A rival's weight falls exponentially with its loss. This is the multiplicative-weights method
+for the program, so the pulls approach ``bound.exploration`` times the level with no linear program
+in the loop (Garg and Könemann 2007; Kirschner et al. 2021).
 """
 
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ from bandit_pp.policies.state import BEST, EXPLORING, SAVING, State
 from bandit_pp.problem import Setting
 
 _GROWTH = 1.1  # The plan is made again once some arm's pulls have grown by this factor.
-_WATCHED = 3.0  # Rivals count up to this far beyond the level.
+_LOSS_MARGIN = 3.0  # A rival is ignored if its loss exceeds the level by more than this.
 
 
 class TrackingState(State):
@@ -36,15 +37,15 @@ class TrackingState(State):
 
     wanted: int  # The arm to explore; -1 for none.
     leader: int  # Without a budget, the arm of the best estimate.
-    explored: float  # Rounds,
-    spent: float  # and the regret that they seemed to cost.
-    costs: Vector  # Of a pull of each arm.
+    explored: float  # The number of rounds spent exploring.
+    spent: float  # The estimated regret of those rounds.
+    costs: Vector  # The estimated regret of one pull of each arm.
     due: Vector  # The pulls and outcomes at which each arm calls for a new plan.
     stale: int
     thresholds: Thresholds
     combination: Vector
     divergences: Vector
-    evidence: Vector  # What a pull of each arm tells against the rivals.
+    evidence: Vector  # Each arm's weighted sum of divergences to the rivals.
 
 
 @internal
@@ -83,7 +84,10 @@ def _find_best(state: TrackingState) -> None:
 
 @internal
 def _challenge(state: TrackingState, arm: int) -> bool:
-    """Set the combination of means that is positive where an arm would join. False if it is in."""
+    """Set the linear combination of means that is positive where ``arm`` would join the best mix.
+
+    Returns False if the arm is already in the mix.
+    """
     fill(state.combination, 0.0)
     state.combination[arm] = 1.0
     if len(state.ledger.balance):
@@ -113,7 +117,9 @@ def _plan(state: TrackingState) -> None:
             level = level_factor * np.log(
                 1.0 + state.settings[0] * t * costs[arm] / (costs[arm] + state.spent)
             )
-            lost = state.learner.rival(state.combination, 0.0, level + _WATCHED, state.divergences)
+            lost = state.learner.rival(
+                state.combination, 0.0, level + _LOSS_MARGIN, state.divergences
+            )
             for other in range(len(state.evidence) if lost < np.inf else 0):
                 belief = state.arms[other]  # Outcomes still to come will count against it too.
                 lost += (belief.asked - belief.pulls) * state.divergences[other]

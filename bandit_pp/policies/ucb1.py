@@ -22,15 +22,15 @@ from bandit_pp.policies.ceilings import (
 from bandit_pp.policies.state import State
 from bandit_pp.problem import Setting
 
-_MANY_ARMS = 64  # From here on ceilings cost less than scoring every arm.
+_MANY_ARMS = 64  # With at least this many arms, ceilings cost less than scoring every arm.
 
 
 class UCB1State(CeilingState):
     """The parts of each arm's score that change only when it is observed."""
 
-    ranges: Vector  # The width of its rewards' range.
+    ranges: Vector  # The width of each arm's range of rewards.
     means: Vector
-    widths: Vector  # Its bonus, over the square root of log t.
+    widths: Vector  # Each arm's bonus, divided by the square root of log t.
 
 
 @inline
