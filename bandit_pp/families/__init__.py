@@ -1,7 +1,7 @@
 """Arm families. A family's keywords are what the learner knows; ``.at()`` gives the truth.
 
 Every family but ``Bounded`` is defined by a PyMC model. A built-in one may add closed forms and
-native samplers, which spare it from importing PyMC and which the tests hold against its model.
+native samplers, so that it need not import PyMC. The tests check those against its model.
 Each takes ``prior=``, a dictionary of PyMC distributions for any of its unknown parameters:
 
 >>> import pymc as pm

@@ -1,4 +1,4 @@
-"""The arm that a family and a truth make."""
+"""An arm: a family together with its true parameters."""
 
 import functools
 import math

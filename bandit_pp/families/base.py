@@ -32,13 +32,14 @@ class Family:
     dependent = False
     closed_form = False  # Whether its formulas take large batches at once.
     reward = "observation"
-    searches = False  # Whether K takes a search, and so tenths of a second.
-    fits_any_law = False  # Whether it holds every law on its support.
-    has_default_prior = False  # Whether its rewards are independent, under a prior of ours.
+    searches = False  # Whether K needs a numerical search, which takes tenths of a second.
+    fits_any_law = False  # Whether it contains every distribution on its support.
+    has_default_prior = False  # Whether it has independent rewards and the package's own prior.
     hides_mass = False  # Whether a member can reach any mean at almost no cost, so that K is 0.
     sign = 1.0  # See ``oriented``.
 
-    # A joint family has ``arms``, and a family ``by_arm`` for each. Those know their ``joint``.
+    # A joint family names its ``arms``, and has one family for each in ``by_arm``. Each of those
+    # points back through ``joint``, and ``place`` is the position of its arm.
     arms: tuple[Any, ...] = ()
     by_arm: tuple["Family", ...] = ()
     joint: Any = None
@@ -101,7 +102,7 @@ class Family:
         return n * self.log_affinity(parameters, other, power)
 
     def infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
-        """K to a mean that is better by ``gap``, a threshold known to within ``slack``."""
+        """K for a threshold that is ``gap`` better than the mean, and known to within ``slack``."""
         raise NotImplementedError
 
     def impossible(self, observations: Floats) -> NDArray[np.bool_]:
@@ -129,7 +130,7 @@ class Family:
 
     @property
     def before_truth(self) -> "Family":
-        """The family without whatever :meth:`at` reads off the truth, as an ARMA's orders."""
+        """The family without what :meth:`at` infers from the truth, such as an ARMA's orders."""
         return self
 
     def complete(self, given: Parameters) -> Parameters:
@@ -158,7 +159,7 @@ class Family:
         raise NotImplementedError
 
     def draw_prior(self, size: int, rng: Generator) -> list[Parameters]:
-        """Members from the prior. More of them begin with the same ones."""
+        """Draw members from the prior. A larger ``size`` extends the same sequence of draws."""
         if self.unknown:
             raise InputError(
                 f"{self} has no prior to draw a truth from. Simulate a Bandit or a Fit."
@@ -166,10 +167,10 @@ class Family:
         return [self.complete({})] * size
 
     def exact_posterior(self, sample: Sample, size: int, rng: Generator) -> Posterior | None:
-        """Draws from the posterior, unless only a sampler of the model can give them."""
+        """Exact draws from the posterior, or ``None`` if it must be sampled numerically."""
         return None if self.unknown else Posterior.of({})
 
-    # What follows from those.
+    # Methods derived from the ones above.
 
     @property
     def unknown(self) -> tuple[str, ...]:
@@ -213,7 +214,7 @@ class Family:
         return {"family": self.name, "known": self.known | reward}
 
     def describe_truth(self, parameters: Parameters) -> dict[str, Any]:
-        """A member's unknown parameters as plain data. Of a joint model, the first arm has them."""
+        """A member's unknown parameters as plain data. In a joint model, arm 0 lists them all."""
         return {name: parameters[name] for name in self.unknown if not self.place}
 
     @functools.cached_property

@@ -48,7 +48,7 @@ class Law:
 
     @functools.cached_property
     def digest(self) -> str:
-        """The same for equal samples."""
+        """A hash of the values and their chances."""
         return hashlib.sha256(self.values.tobytes() + self.chances.tobytes()).hexdigest()[:16]
 
     def __eq__(self, other: object) -> bool:
@@ -188,7 +188,7 @@ class Bounded(Family):
         return np.append(values, self._top), np.append(chances, 0.0)
 
     def few_points(self, values: Floats, chances: Floats) -> tuple[Floats, Floats]:
-        """Points that stand for a law."""
+        """A few weighted points that approximate a law."""
         return condense(values, chances, self._top, self.reward_range)
 
     def reweighed(self, parameters: Parameters, chances: Floats) -> Parameters:

@@ -1,4 +1,4 @@
-"""What a finite family asks about all its candidates at once."""
+"""The means and divergences of a finite family's candidates."""
 
 import functools
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class CandidateTable:
-    """Answers from the family's own formulas, one candidate at a time.
+    """A list of candidates, evaluated one at a time by the family's own methods.
 
     ``among`` always holds positions in ``members``.
     """
@@ -55,7 +55,7 @@ class CandidateTable:
         return np.array([self.distance(truth, i, halfway) for i in among], float)
 
     def rough_distances(self, truth: Parameters, among: Ints, halfway: bool = False) -> Floats:
-        """The same, where an error of a few percent does not matter."""
+        """Like :meth:`distances`, for uses where an error of a few percent does not matter."""
         return self.distances(truth, among, halfway)
 
     def nearest(

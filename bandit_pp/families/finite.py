@@ -47,7 +47,7 @@ def list_candidates(candidates: Any, grid: Mapping[str, Any]) -> list[Parameters
 
 
 def _key(parameters: Parameters) -> tuple[str, ...]:
-    """The same for members that differ only by rounding, as 0.1 + 0.2 and 0.3 do."""
+    """A lookup key, equal for members that differ only by rounding, as 0.1 + 0.2 and 0.3 do."""
     return tuple(
         " ".join(f"{x + 0.0:.14g}" for x in ((value,) if np.isscalar(value) else np.ravel(value)))  # type: ignore[operator]
         for value in parameters.values()
@@ -108,7 +108,7 @@ class Finite(Family):
         return np.delete(np.arange(len(self.members)), self.position(truth))
 
     def nearest_rival(self, truth: Parameters) -> tuple[float, Parameters]:
-        """The least divergence to a rival, and that rival. The truth itself is infinitely far."""
+        """The least divergence to a rival, and that rival. With none, infinity and the truth."""
         if (own := self.position(truth)) not in self._nearest:
             found = self.table.nearest(truth, self.rival_positions(truth))
             divergence, position = found[0] if found else (np.inf, own)
@@ -161,7 +161,8 @@ class Finite(Family):
                 f"The prior in {self.base} is infinite at the candidate "
                 f"{spell(self.candidates[weights.argmax()])}. Leave that one out."
             )
-        return weights.clip(min=-1e300)  # One of no weight still wins once it is the last left.
+        # Finite, so that a candidate of prior weight 0 still wins once all others are ruled out.
+        return weights.clip(min=-1e300)
 
     def draw_prior(self, size: int, rng: Generator) -> list[Parameters]:
         weights = np.exp(self._log_priors - self._log_priors.max())
@@ -171,7 +172,7 @@ class Finite(Family):
         return self.posterior_given(self.log_likelihoods(sample), f"arm {sample.name!r}", size, rng)
 
     def log_likelihoods(self, sample: Sample) -> Floats:
-        """That of a sample, at each candidate."""
+        """The log-likelihood of a sample at each candidate."""
         values, counts = sample.weighted(self)
         laws, terms = self.table.densities(), np.empty(len(values))
         totals = np.empty(len(self.members))
@@ -202,7 +203,7 @@ class Finite(Family):
     def __repr__(self) -> str:
         return f"{self.base}.restricted_to(<{len(self.members)} candidates>)"
 
-    # Everything about single members is the base family's.
+    # Everything about a single member is delegated to the base family.
 
     name = property(lambda self: self.base.name)  # type: ignore[assignment]
     support = property(lambda self: self.base.support)  # type: ignore[assignment]
@@ -220,7 +221,7 @@ class Finite(Family):
 
     def means(self, batch: Parameters, size: int) -> tuple[Floats, Floats]:
         positions = [self._positions.get(_key(member(batch, i)), -1) for i in range(size)]
-        if size < 100 or -1 in positions:  # A few are worth the family's own, finer method.
+        if size < 100 or -1 in positions:  # For a few, use the family's more accurate method.
             return super().means(batch, size)
         return self.table.means[0][positions], self.table.means[1][positions]
 

@@ -55,14 +55,14 @@ class Parametric(Family):
         """A fresh belief that has the methods in ``needs``, for a family with unknowns."""
         raise NotImplementedError
 
-    # What follows from those.
+    # Methods derived from the ones above.
 
     @property
     def unrestricted(self) -> "Parametric":
         return self
 
     def holding(self, members: Sequence[Parameters]) -> "Parametric":
-        """The family whose model has room for these members, as an ARMA's orders must."""
+        """The family with a model large enough for these members, such as an ARMA's orders."""
         return self
 
     def restricted_to(

@@ -1,4 +1,4 @@
-"""Numbers that carry their evidence."""
+"""Result types: an estimate with its standard error, K with its method, and a posterior."""
 
 import functools
 from collections.abc import Callable
@@ -77,10 +77,10 @@ class Posterior:
 
     draws: Draws
     centre: Parameters
-    probabilities: Floats | None = None  # Of each candidate.
-    diagnostics: dict[str, float] = field(default_factory=dict)  # Of a sampler.
+    probabilities: Floats | None = None  # The posterior probability of each candidate.
+    diagnostics: dict[str, float] = field(default_factory=dict)  # From a numerical sampler.
     batch: Parameters | None = None  # The drawn members, where ``draws`` does not give them.
-    estimate: float | None = None  # Of the mean, where the median of its draws is a poor one.
+    estimate: float | None = None  # A point estimate of the mean, if the draws' median is poor.
 
     @classmethod
     def of(cls, draws: Draws, diagnostics: dict[str, float] | None = None) -> "Posterior":

@@ -19,9 +19,8 @@ class Sample:
     name: str
     values: Floats
     counts: Floats | None
-    borrows: bool = (
-        False  # Whether it has pulls from other arms, in place of a flat prior's counts.
-    )
+    # Whether it includes pulls borrowed from other arms, which replace a flat prior's counts.
+    borrows: bool = False
 
     @property
     def size(self) -> float:

@@ -1,8 +1,9 @@
 """Find K for any family by a constrained search from several starts.
 
-Rays from the truth give members whose mean is just high enough. The best few are polished, and
-then pushed far along each axis, where a family may hide a little mass at almost no cost. Every
-value found belongs to a real member, so the result can only overestimate K.
+Line searches along rays from the truth give members whose mean is just high enough. The best few
+are refined by a local optimiser. Then each coordinate is pushed far out, since some families can
+raise their mean at almost no cost by moving a tiny mass far away. Every value found belongs to a
+real member, so the result can only overestimate K.
 """
 
 import math
@@ -19,16 +20,16 @@ from bandit_pp.families.base import Family
 from bandit_pp.families.members import Parameters
 from bandit_pp.families.results import Infimum
 
-Gradients = Callable[[Floats], tuple[Floats, Floats]]  # Of the divergence and of the mean.
+Gradients = Callable[[Floats], tuple[Floats, Floats]]  # Gradients of the divergence and the mean.
 Found = tuple[float, Floats]  # A divergence, and the point that has it.
 _value = operator.itemgetter(0)
 _DISTANCES = np.append([4.0, 8, 16, 24, 32], 64 * 16.0 ** np.arange(10))
 _LENGTHS = np.cumprod([1.0] + [2.0] * 7 + [8.0] * 15)
-_PAST_GAP = np.geomspace(1.05, 100, 94)  # Steps of 5%: a narrower piece of the family is missed.
+_PAST_HOLE = np.geomspace(1.05, 100, 94)  # Steps of 5%: a narrower piece of the family is missed.
 
 
 class _Landscape:
-    """The divergence and the mean around the truth, in steps of comparable effect."""
+    """The divergence and the mean around the truth, in coordinates scaled to a similar effect."""
 
     def __init__(
         self,
@@ -84,7 +85,7 @@ class _Landscape:
             price = cost(step)
         if 1e-9 < price < math.inf:
             return step if price <= 1 else step / 2
-        # The axis is free of charge, or any step is a cliff: aim to close the gap instead.
+        # The divergence along this axis is near 0 or infinite, so scale by the gap instead.
         slope = abs(self.excess(1e-3 * axis) - self.excess(-1e-3 * axis)) / 2e-3
         return self.gap / slope if shrinking and 0 < self.gap < slope * 1e12 else 1.0
 
@@ -120,10 +121,10 @@ class _Landscape:
                     and self.kl(point) > 30 * least
                 ):
                     break
-        return None if above or limit == math.inf else self._past_gap(base, direction, limit)
+        return None if above or limit == math.inf else self._past_hole(base, direction, limit)
 
-    def _past_gap(self, base: Floats, direction: Floats, low: float) -> Floats | None:
-        """The first point above the threshold where the family resumes, after it left off."""
+    def _past_hole(self, base: Floats, direction: Floats, low: float) -> Floats | None:
+        """The first point above the threshold on a ray, past a stretch outside the family."""
         if self.closest[0] < math.inf or base.any() or np.count_nonzero(direction) > 1:
             return None  # The scan is slow, so it is a last resort, along the axes only.
 
@@ -131,7 +132,7 @@ class _Landscape:
             point = base + length * direction
             return self.reaches(point, self.excess(point))
 
-        high = next(filter(is_high, low * _PAST_GAP), None)
+        high = next(filter(is_high, low * _PAST_HOLE), None)
         if high is None:
             return None
         for _ in range(45):
@@ -170,7 +171,7 @@ def _polish(land: _Landscape, start: Floats, gradients: Gradients | None) -> lis
         return np.nan_to_num(of_kl / math.exp(objective(x))), np.nan_to_num(of_mean / stretch)
 
     x, exact = start / size, gradients is not None
-    if exact:  # They miss a support or an atom that moves, so compare them with differences once.
+    if exact:  # Gradients miss a moving support or atom, so check them by finite differences.
         step = 1e-4 * np.cos(np.arange(len(x)) + 1.0)
         for function, slope in zip((objective, constraint), slopes(x), strict=True):
             change = (function(x + step) - function(x - step)) / 2
@@ -212,7 +213,7 @@ def _restore(land: _Landscape, base: Floats, other: Floats) -> Found:
 
 
 def _refit(land: _Landscape, far: Floats, pushed: Floats, other: Floats) -> Found:
-    """With one coordinate far out and one holding the mean, make the best of the rest."""
+    """With one coordinate far out and one keeping the mean at the threshold, optimise the rest."""
     rest, found = land.axes[(pushed == 0) & (other == 0)], [(land.kl(far), far)]
 
     def loss(shift: Floats) -> float:
@@ -252,7 +253,7 @@ def _escape(land: _Landscape, best: Found) -> Found:
                     break
                 if found[0] < floor or (distance > 1e8 and found[0] > 0.9 * trail[-2][0]):
                     break
-            values = [value for value, _ in trail]  # Still falling where the digits ran out?
+            values = [value for value, _ in trail]  # Still falling at the limit of precision?
             falling = len(trail) > 2 and values[-1] < min(1e3 * floor, values[-2] / 4)
             if not falling and len(trail) > 4 and trail[-1][0] >= floor:
                 trail.append(_refit(land, trail[-1][1], pushed, other))

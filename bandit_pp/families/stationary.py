@@ -6,9 +6,9 @@ from bandit_pp.compiled.compiler import kernel
 
 
 def eliminate_states(flows: Any, weights: Any) -> None:
-    """Write the stationary law into ``weights``, and use up the transition matrix ``flows``.
+    """Write the stationary law into ``weights``, and overwrite the transition matrix ``flows``.
 
-    No step subtracts, so a chain that rarely moves keeps its digits (Grassmann, Taksar and Heyman
+    No step subtracts, so a chain that rarely moves loses no precision (Grassmann, Taksar and Heyman
     1985). The arrays may hold floats, or PyTensor's scalars.
     """
     size = len(weights)

@@ -78,8 +78,9 @@ def _solve_in_cvxpy(laws: Sequence[tuple[Floats, Floats, float]]) -> list[tuple[
 def solve_infima(cases: Sequence[Any]) -> list[Infimum]:
     """K for cases of (family, member, gap, slack).
 
-    A family gives a member's values and chances ``by_gain``, ``few_points`` that stand for those
-    in cvxpy, and the member that is ``reweighed`` to other chances.
+    The family must have three methods. ``by_gain`` gives a member's sorted values and chances,
+    ``few_points`` approximates those for cvxpy, and ``reweighed`` gives the member with other
+    chances.
     """
     found, todo = [], []
     for family, parameters, gap, slack in cases:

@@ -133,7 +133,7 @@ class AR1(GaussianProcess):
             squares = first * y[0] ** 2 + products[0] - 2 * rho * products[1] + rho**2 * products[2]
             return origin + centre, weight, np.maximum(squares - weight * centre**2, 1e-300)
 
-        def log_density(u: Floats) -> Floats:  # Of artanh(rho).
+        def log_density(u: Floats) -> Floats:  # u is artanh(rho).
             _, weight, squares = given(np.tanh(u))
             sigma = self.known.get("sigma")
             fit = squares / sigma**2 if sigma else degrees * np.log(squares)

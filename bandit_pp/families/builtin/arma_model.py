@@ -41,7 +41,7 @@ def _partials(terms: Terms) -> Terms:
 
 
 def _autocovariances(ar: Terms, count: int) -> Terms:
-    """Those of the autoregression with unit noise, from lag 0."""
+    """The autocovariances of the autoregression with unit noise, from lag 0."""
     partials, variance = _partials(ar), np.float64(1)
     terms: Terms = []
     for partial in partials:

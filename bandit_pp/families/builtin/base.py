@@ -49,7 +49,7 @@ class BuiltIn(Parametric):
         self._read_priors(prior)
 
     def _read_priors(self, prior: GivenPriors) -> None:
-        self.priors = Priors()  # Those that the user gave.
+        self.priors = Priors()  # Only the priors that the user gave.
         if prior is None:
             return
         if not isinstance(prior, Mapping):
@@ -147,7 +147,7 @@ class BuiltIn(Parametric):
             return self._twin.learner(needs)
         return self._own_learner(needs)  # Bounds depend on the prior only through its support.
 
-    # The rest is the twin's, unless a subclass is faster.
+    # The other methods delegate to the twin, unless a subclass has a faster version.
 
     kernels = property(lambda self: self._twin.kernels)  # type: ignore[assignment]
     searches = property(lambda self: self._twin.searches)  # type: ignore[assignment]
@@ -198,7 +198,7 @@ class BuiltIn(Parametric):
 class Accelerated(BuiltIn):
     """A built-in with its own ``mean``, ``kl``, ``log_affinity``, and K over the whole domain."""
 
-    _searches = False  # Whether that K takes a search.
+    _searches = False  # Whether K over the whole domain needs a numerical search.
     searches = property(lambda self: self._searches or self.narrowed)  # type: ignore[assignment]
     support, impossible = Family.support, Family.impossible  # type: ignore[assignment]
     mean_error, means, infima = Family.mean_error, Family.means, Family.infima
@@ -208,7 +208,7 @@ class Accelerated(BuiltIn):
         raise NotImplementedError
 
     def infimum(self, parameters: Parameters, gap: float, slack: float) -> Infimum:
-        """The least over the whole domain stands if the prior allows members just beyond it."""
+        """Use K over the whole domain, unless the prior excludes the member that attains it."""
         beyond = gap * (1 + 1e-9) + 2 * slack
         closest = self._free_infimum(parameters, beyond, slack).closest if self.narrowed else None
         if closest is None or self._allows(closest.values):

@@ -173,7 +173,7 @@ class Binomial(OneParameter):
         return observations != np.clip(np.rint(observations), 0, self.shape)
 
     def cannot_stand_for(self, observations: Floats) -> NDArray[np.bool_]:
-        """Its bounds hold for any law between 0 and n (Garivier and Cappé 2011)."""
+        """Binomial bounds hold for any rewards from 0 to n (Garivier and Cappé 2011)."""
         if self.narrowed or not (self.conjugate and self.unknown):
             return self.impossible(observations)
         return observations != np.clip(observations, 0, self.shape)

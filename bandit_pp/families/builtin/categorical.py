@@ -46,7 +46,7 @@ def _log_density(laws: Laws, member: int, x: float) -> float:
 
 
 class Listed:
-    """The part of a family whose observations come from a known list of ``values``."""
+    """A mixin for families whose observations come from a known list of ``values``."""
 
     known: dict[str, Any]
     name: str
@@ -193,7 +193,7 @@ class Categorical(Listed, ClosedForm):  # type: ignore[misc]
         return self._by_gain(self._chances(parameters))
 
     def few_points(self, values: Floats, chances: Floats) -> tuple[Floats, Floats]:
-        """Points that stand for a law."""
+        """A few weighted points that approximate a law. Here they are the law itself."""
         return values, chances
 
     def reweighed(self, parameters: Parameters, chances: Floats) -> Parameters:

@@ -71,7 +71,7 @@ class OneParameter(ClosedForm):
     posterior_kernels: tuple[Any, ...]  # ``learn``, then the methods that read its result.
     conjugate_prior: tuple[str, float, float]  # Its name, and the default's alpha and beta.
     variance_terms: tuple[float, float]
-    shape = 1.0  # The mean over the parameter.
+    shape = 1.0  # The mean divided by the parameter.
     top = np.inf
 
     def mean(self, parameters: Parameters) -> Any:
@@ -126,7 +126,7 @@ class OneParameter(ClosedForm):
 
 
 def means_and_targets(cases: Sequence[Case]) -> tuple[Floats, Floats, Floats]:
-    """Each case's mean, the mean that it must reach, and the sign of the way there."""
+    """Each case's mean, the mean that it must reach, and the direction of that change."""
     means = np.array([family.mean(parameters) for family, parameters, _ in cases])
     signs = np.array([family.sign for family, *_ in cases])
     return means, means + signs * [gap for *_, gap in cases], signs

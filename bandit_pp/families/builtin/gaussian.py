@@ -62,7 +62,7 @@ class Process:
         return (self.sigma * (1 + sum(self.ma)) / (1 - sum(self.ar))) ** 2
 
     def _ratio(self, other: "Process") -> Floats:
-        """The polynomials of the filter that turns our innovations into the other's errors."""
+        """The polynomials of the filter that turns these innovations into ``other``'s errors."""
         return _padded(
             np.convolve((1.0, *self.ma), (1.0, *np.negative(other.ar))),
             np.convolve((1.0, *other.ma), (1.0, *np.negative(self.ar))),

@@ -42,7 +42,7 @@ MOST_LEARNT_STATES = 6  # That is 30 free parameters.
 def _sample(laws: Laws, member: int) -> float:
     row, history = laws.rows[member], laws.histories[member]
     size, origin = int(row[0]), int(history[0])
-    while True:  # The first step leaves a hidden stationary state, so that it has a prediction.
+    while True:  # First draw a hidden stationary state, so that step one has a prediction too.
         start = 1 + 2 * size * (1 + origin)
         state = random.pick(laws.stream, row[start : start + size])
         if origin:

@@ -109,19 +109,19 @@ def _spread(belief: Belief) -> float:
 
 
 @internal
-def _wide_upper(belief: Belief, level: float) -> float:
+def _student_upper(belief: Belief, level: float) -> float:
     return belief.mean + _spread(belief) * np.sqrt(np.expm1(2.0 * level / (belief.pulls - 2)))
 
 
 @internal
-def _wide_divergence(belief: Belief, mean: float) -> float:
+def _student_divergence(belief: Belief, mean: float) -> float:
     return (
         0.5 * (belief.pulls - 2) * np.log1p((max(mean - belief.mean, 0.0) / _spread(belief)) ** 2)
     )
 
 
 @internal
-def _wide_evidence(belief: Belief, mean: float) -> float:
+def _student_evidence(belief: Belief, mean: float) -> float:
     """The martingale of the t test (Lai 1976), with normal effects of each size."""
     shift, top, total = (mean - belief.mean) / _spread(belief), FLOOR, 1.0
     if not shift > 0.0:
@@ -136,31 +136,31 @@ def _wide_evidence(belief: Belief, mean: float) -> float:
 
 
 @internal
-def _wide_draw(belief: Belief, stream: random.Stream) -> float:
+def _student_draw(belief: Belief, stream: random.Stream) -> float:
     chi_square = 2.0 * random.gamma(stream, 0.5 * (belief.pulls - 2))
     return belief.mean + _spread(belief) * random.normal(stream) / np.sqrt(chi_square)
 
 
 @internal
-def _wide_quantile(belief: Belief, chance: float) -> float:
+def _student_quantile(belief: Belief, chance: float) -> float:
     degrees = belief.pulls - 2.0
     return belief.mean + _spread(belief) * special.stdtrit(degrees, chance, 0) / np.sqrt(degrees)
 
 
 @internal
-def _wide_tail(belief: Belief) -> tuple[float, float]:
+def _student_tail(belief: Belief) -> tuple[float, float]:
     half = 0.5 * (belief.pulls - 2)
     log_beta = math.lgamma(half) + math.lgamma(0.5) - math.lgamma(half + 0.5)
     return belief.mean, log_beta + np.log(_spread(belief))
 
 
 @internal
-def _wide_log_posterior(belief: Belief, mean: float) -> float:
+def _student_log_posterior(belief: Belief, mean: float) -> float:
     return -0.5 * (belief.pulls - 1) * np.log1p(((mean - belief.mean) / _spread(belief)) ** 2)
 
 
 def degrees_of_freedom(family: Family, sample: Sample, varies: bool) -> float:
-    """Those of the variance, under flat priors. Too few leave no proper posterior."""
+    """The variance's degrees of freedom under flat priors. Raises if the posterior is improper."""
     degrees = sample.size - 1 - ("mu" not in family.known)
     if "sigma" not in family.known and (degrees < 1 + family.dependent or not varies):
         raise InputError(
@@ -287,13 +287,13 @@ class Normal(ClosedForm):
                 fields |= {"learn": _learn_posterior, "prior": prior, "memory": zeros(2)}
             return make_belief(Belief, needs, methods, **fields)
         methods = {
-            "upper": _wide_upper,
-            "divergence": _wide_divergence,
-            "evidence": _wide_evidence,
-            "draw": _wide_draw,
-            "quantile": _wide_quantile,
-            "tail": _wide_tail,
-            "log_posterior": _wide_log_posterior,
+            "upper": _student_upper,
+            "divergence": _student_divergence,
+            "evidence": _student_evidence,
+            "draw": _student_draw,
+            "quantile": _student_quantile,
+            "tail": _student_tail,
+            "log_posterior": _student_log_posterior,
         }
         return make_belief(Belief, needs, methods, first_pulls=3, needs_own_martingale=1)
 

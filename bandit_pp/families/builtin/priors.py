@@ -122,7 +122,7 @@ def _written(plain: Any) -> str:
 
 
 class Prior:
-    """One parameter's prior. ``given`` is the user's distribution, where ``plain`` cannot be it."""
+    """One parameter's prior. ``given`` keeps a user's distribution that has no plain-data form."""
 
     def __init__(self, distribution: str, given: Any = None, **keywords: Any) -> None:
         self.plain: Plain = json.loads(json.dumps({"distribution": distribution} | keywords))
@@ -185,7 +185,7 @@ class Domain:
     simplex: bool = False  # Whether the last axis sums to 1.
 
     def probes(self, prior: Prior) -> tuple[list[Any], list[Any]]:
-        """Points inside and outside, among them those on either side of the prior's constants."""
+        """Test points inside and outside the domain, some on either side of a prior's constants."""
         import pymc as pm
         from pytensor.graph.traversal import ancestors
 
@@ -225,7 +225,7 @@ LOG_SPREAD = Domain(Prior("HalfNormal", sigma=2), 0)  # The standard deviation o
 
 
 def shape_of_prior(given: Any) -> tuple[int, ...]:
-    """The shape of a distribution or of its plain data; that of a number for anything else."""
+    """The shape of a distribution, or of its plain data; ``()`` for anything else."""
     variable = _build(given) if isinstance(given, Mapping) and "distribution" in given else given
     return _shape_of(variable) if hasattr(variable, "owner") else ()
 
@@ -281,7 +281,7 @@ def read_prior(name: str, given: Any, domain: Domain) -> tuple[Prior, bool]:
     heights: Floats = np.array(list(map(log_density, inside)))
     if not (heights > -np.inf).any() and (domain.simplex or not domain.shape):
         raise InputError(f"The prior {prior} allows no value of {name}. Check its parameters.")
-    if prior._given is not None:  # Numbers that tell it from another prior of its kind.
+    if prior._given is not None:  # A checksum, to distinguish priors of the same kind.
         terms = np.arcsinh(heights.clip(-500, 500))
         prior.plain["signature"] = [
             float(terms @ np.cos(k * np.arange(len(terms)))) for k in (0, 1)

@@ -1,7 +1,7 @@
 """Means and K for many members of a declared family, by the general learner's compiled code.
 
-K is the profile likelihood of data that follows the member: the nodes of its quadrature rule, or
-for a process a long simulated path.
+K is computed as the drop in profile log-likelihood, per observation, on data that represents the
+member. That data is the nodes of its quadrature rule or, for a process, a long simulated path.
 """
 
 import math
@@ -43,8 +43,8 @@ def batch_means(family: Any, batch: Parameters, size: int, sample: Floats) -> Fl
     return out
 
 
-def drop_on(belief: General, values: Floats, counts: Floats, gap: float) -> float:
-    """The log-likelihood per observation that it takes to raise the fitted mean by a gap."""
+def log_likelihood_drop(belief: General, values: Floats, counts: Floats, gap: float) -> float:
+    """The drop in log-likelihood, per observation, when the fitted mean is raised by ``gap``."""
     learn_sample(belief, values, counts)
     try:
         return divergence_for_gap(belief, gap) / counts.sum()
@@ -53,7 +53,7 @@ def drop_on(belief: General, values: Floats, counts: Floats, gap: float) -> floa
 
 
 def belief_for_weighted_data(family: Any) -> General | None:
-    """A belief that takes any weights, unless a rule's nodes may hide a cliff or a far peak."""
+    """A belief that accepts weighted data; ``None`` if the support depends on the parameters."""
     belief = family.learner(("divergence",))
     likelihood = belief.data.likelihood
     likelihood.set(keeps=min(likelihood.keeps, COUNTS), smooth=0)
@@ -64,4 +64,4 @@ def infimum_on_nodes(belief: General, law: Measure, gap: float) -> float:
     """K for a law of independent rewards."""
     weight = min(max(2 * _DROP * (law.moments[1] / gap) ** 2, _DROP), 1e11)
     nodes, weights = law.few_nodes  # The first is the reference for the statistics.
-    return drop_on(belief, nodes, weight * weights, gap)
+    return log_likelihood_drop(belief, nodes, weight * weights, gap)

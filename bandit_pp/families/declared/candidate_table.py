@@ -1,7 +1,8 @@
 """A long list of a declared family's candidates, evaluated in compiled code.
 
-Checking one member, or finding one divergence, takes a millisecond or more. So a compiled pass
-screens all candidates, and those careful methods see only the ones that decide the answer.
+Checking one member, or finding one divergence, takes a millisecond or more. So a fast, approximate
+compiled pass *screens* all candidates. The family's own slow and accurate methods are then applied
+only to the candidates that decide the answer.
 """
 
 import functools
@@ -20,10 +21,10 @@ from bandit_pp.families.declared import screening
 from bandit_pp.families.declared.program import Program
 from bandit_pp.families.members import EPSILON, Parameters
 
-MANY_CANDIDATES = 500  # From here on, screening saves more than its compilation costs.
-_SAMPLE = 32  # Candidates on which a compiled pass is compared with the careful method.
-_PATH = 2**15  # Steps by which a process is screened.
-_PRECISION = 1e-7  # That of a compiled mean, over the rewards' spread.
+MANY_CANDIDATES = 500  # With at least this many, screening saves more time than compiling takes.
+_SAMPLE = 32  # The number of candidates on which screening is checked against the slow methods.
+_PATH = 2**15  # The length of the simulated path on which a process is screened.
+_PRECISION = 1e-7  # The error of a mean from screening, relative to the rewards' spread.
 
 
 def _evenly(among: Ints) -> Ints:
@@ -31,7 +32,7 @@ def _evenly(among: Ints) -> Ints:
 
 
 def _evaluate(program: Program, outputs: Sequence[Any], parameters: Floats) -> Floats:
-    """Terms of a program, at each row of packed parameters."""
+    """Evaluate terms of a program at each row of packed parameters."""
     return tabulate(program.tape, program.input_terms, outputs, parameters)
 
 
@@ -61,7 +62,7 @@ class ScreenedTable(CandidateTable):
         )
 
     def check(self) -> None:
-        """Check in full a sample, each parameter's extremes, and whatever the screen doubts."""
+        """Fully check a sample of candidates, the extreme ones, and any that screening flags."""
         program, everyone = self.family.program, np.arange(len(self.members))
         outside = ~(_evaluate(program, [program.prior], self.inputs)[:, 0] > -np.inf)
         extremes = np.union1d(self.inputs.argmin(axis=0), self.inputs.argmax(axis=0))
@@ -116,7 +117,7 @@ class ScreenedTable(CandidateTable):
     def rough_distances(
         self, truth: Parameters, among: Ints, halfway: bool = False, factor: float = np.inf
     ) -> Floats:
-        """From the screen. One beyond ``factor`` times the least may be only a lower bound."""
+        """Screened distances. Any above ``factor`` times the least may be only lower bounds."""
         order = np.random.default_rng(0).permutation(len(among))  # So that a near one comes early.
         found, rough = np.empty((2, len(among)))
         laws, nodes = self._screening_laws(), self._nodes(truth)
@@ -125,7 +126,7 @@ class ScreenedTable(CandidateTable):
         return rough
 
     def distances(self, truth: Parameters, among: Ints, halfway: bool = False) -> Floats:
-        """From the truth's quadrature nodes alone, if that is accurate on a sample."""
+        """Use the screened distances if they prove accurate on a sample, else the slow method."""
         if len(among) >= MANY_CANDIDATES and not self.family.dependent:
             rough = self.rough_distances(truth, among, halfway)
             order = np.argsort(rough)
@@ -138,7 +139,11 @@ class ScreenedTable(CandidateTable):
     def nearest(
         self, truth: Parameters, among: Ints, halfway: bool = False, factor: float = 1.0
     ) -> list[tuple[float, int]]:
-        """Go through the screen's order, until it is beyond the least by three times its error."""
+        """Compute accurate distances, in the order of the screened ones.
+
+        Stop once a screened distance exceeds ``factor`` times the least accurate one by three times
+        the screening error, which is estimated on the first eight candidates.
+        """
         if len(among) <= _SAMPLE:
             return super().nearest(truth, among, halfway, factor)
         rough = self.rough_distances(truth, among, halfway, factor)
@@ -180,7 +185,7 @@ class ProcessTable(ScreenedTable):
         steps = np.arange(_PATH)
         return screening.Nodes(
             values=path,
-            weights=np.where(steps < 64, 0.0, 1 / (_PATH - 64)),  # The start is forgotten first.
+            weights=np.where(steps < 64, 0.0, 1 / (_PATH - 64)),  # The first 64 are burn-in.
             log_densities=own,
             arms=0 * steps,
             rows=1,
@@ -209,7 +214,7 @@ class JointTable(ScreenedTable):
 
     def densities(self) -> Laws:
         laws = super().densities()
-        laws.histories = zeros(len(self.members), 1)  # Whose turn it is.
+        laws.histories = zeros(len(self.members), 1)  # The arm that gives the next observation.
         return laws
 
     def _screening_laws(self) -> Laws:

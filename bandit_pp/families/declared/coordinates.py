@@ -29,7 +29,7 @@ class Coordinates:
         forward: list[Any] = []
         self.backward: list[str] = []
         self.bounded: list[bool] = []  # Whether each coordinate has a transform.
-        self.definitions: dict[Any, Any] = {}  # The same as terms, by input of the row.
+        self.definitions: dict[Any, Any] = {}  # The same map on the tape, for each scalar input.
         typical: list[str] = []
         self._jacobians: list[Any] = []
         for name in unknown:
@@ -71,7 +71,7 @@ class Coordinates:
         return np.nan_to_num(point, posinf=36.0, neginf=-36.0)
 
     def reaches(self, parameters: Parameters) -> bool:
-        """Whether a member has coordinates, which under an ordered transform not all do."""
+        """Whether a member has coordinates. Under an ordered transform, some members have none."""
         return not np.isnan(np.array(self._forward(self._program.pack(parameters)), float)).any()
 
     def typical(self, known: Parameters) -> Floats:

@@ -29,7 +29,7 @@ from bandit_pp.families.parametric import Parametric
 if TYPE_CHECKING:
     from bandit_pp.families.declaration import Declaration
 
-_MANY = 500  # Members, whose means are worth compiling for.
+_MANY = 500  # With at least this many members, it is faster to compile the code for their means.
 _GENERATED = ("program", "mean_formula", "exact_mean")
 
 
@@ -144,14 +144,14 @@ class Declared(Parametric):
 
     def check_member(self, parameters: Parameters) -> None:
         self._check_support(parameters, self.parameters)
-        if self._is_vetoed(parameters):
+        if self._is_outside_prior(parameters):
             raise InputError(
                 f"{spell(parameters)} is outside the support of the prior in {self.name}, by one "
                 "of its potentials. Give values that the prior allows, or widen the prior."
             )
 
-    def _is_vetoed(self, parameters: Parameters) -> bool:
-        """Whether a prior or a potential rules the member out. No transform promises otherwise."""
+    def _is_outside_prior(self, parameters: Parameters) -> bool:
+        """Whether a prior or a potential rules the member out, which transforms do not prevent."""
         log_priors = self.program.log_priors(self.program.pack(parameters))
         return not all(each > -math.inf for each in log_priors)
 

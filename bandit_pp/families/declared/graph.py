@@ -141,7 +141,7 @@ class Graph:
         return len(set(self.variables.values()) & set(ancestors([self.variables[name]]))) > 1
 
     def cut(self, output: Any, keep: str = "", reward: Any = None) -> Any:
-        """Copy a graph with inputs in place of the parameters, but for the one to keep."""
+        """Copy a graph, replacing each parameter except ``keep`` with a plain input variable."""
         swap = {rv: self.inputs[name] for name, rv in self.variables.items() if name != keep}
         if reward is not None:
             swap[self._reward] = reward

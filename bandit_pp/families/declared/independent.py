@@ -68,13 +68,13 @@ class DeclaredIndependent(Declared):
             )
 
     def mean(self, parameters: Parameters) -> float:
-        if self._is_vetoed(parameters):
+        if self._is_outside_prior(parameters):
             return math.nan
         stated = self.declared_mean(parameters)
         return self.measure(parameters).moments[0] if stated is None else stated
 
     def _typical_rewards(self, parameters: Parameters) -> Floats:
-        """Its quantiles, since a model may have a density and no sampler."""
+        """The member's quantiles, since a model may have a density and no sampler."""
         rule = self.measure(parameters).rule
         order = np.argsort(rule.nodes)
         places = np.searchsorted(np.cumsum(rule.weights[order]), np.linspace(0.001, 0.999, 500))
@@ -130,7 +130,7 @@ class DeclaredIndependent(Declared):
         return min(found, key=lambda each: each.value)
 
     def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
-        """The compiled search serves a batch, if the thorough one bears it out at both extremes."""
+        """Use the fast compiled search, if the thorough one confirms its least and greatest K."""
         if (
             belief := len(gaps) > 8
             and self._has_coordinates
@@ -150,7 +150,7 @@ class DeclaredIndependent(Declared):
 
     @functools.cached_property
     def hides_mass(self) -> bool:  # type: ignore[override]
-        """Judged for mixtures, on the rewards of members in and around the middle of the prior."""
+        """Tested only for mixtures, on rewards from members near the middle of the prior."""
         if not (
             self._has_coordinates
             and self.coordinates.size > 1
@@ -160,7 +160,9 @@ class DeclaredIndependent(Declared):
         belief = self.learner(("upper", "divergence"))
         for each in itertools.islice(scattered_members(self), 1 + 6 * self.coordinates.size):
             if self.measure(each).is_valid and np.ptp(values := self._typical_rewards(each)[5::10]):
-                drop = batches.drop_on(belief, values, np.ones(len(values)), 1e6 * np.ptp(values))
+                drop = batches.log_likelihood_drop(
+                    belief, values, np.ones(len(values)), 1e6 * np.ptp(values)
+                )
                 if drop * len(values) < 0.01 and np.unique(values, return_counts=True)[
                     1
                 ].max() < 0.9 * len(values):
@@ -184,7 +186,7 @@ class DeclaredIndependent(Declared):
 
     @functools.cached_property
     def mean_formula(self) -> Any:
-        """The model's own; or else PyMC's, if quadrature bears it out around the prior's middle."""
+        """The declared mean, or else PyMC's formula if quadrature confirms it on a few members."""
         if self.program.stated_mean is not None:
             return self.program.stated_mean
         if (term := next_mean(self.program)) is None:

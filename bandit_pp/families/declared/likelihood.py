@@ -24,7 +24,8 @@ from bandit_pp.learners.general import likelihood as kinds
 from bandit_pp.learners.general.belief import General, general_belief
 
 _WIDE = 1e25  # A flat prior is the limit of normal ones this wide, so that every posterior exists.
-_BUMPY = {"LogAddExp", "Log", "Log1p", "Sin", "Cos", ""}  # Mixtures, heavy tails and callbacks.
+# Operations that may give a likelihood several modes: mixtures, heavy tails and callbacks.
+_MULTIMODAL_OPS = {"LogAddExp", "Log", "Log1p", "Sin", "Cos", ""}
 
 
 class LikelihoodCode:
@@ -136,7 +137,7 @@ class LikelihoodCode:
         return self._define("row, previous, x", body)
 
     def _formula(self) -> Any:
-        """The mean's formula; NaN where it has none, or where rounding has taken its digits."""
+        """The mean's formula; NaN where it has none, or where rounding error swamps it."""
         mean = math.nan if self.formula is None else self.formula
         lines = self.program.assign(
             ["mean", "error"], [mean, propagated(self.program.tape, mean)], self.slots
@@ -145,7 +146,7 @@ class LikelihoodCode:
         return self._define("row", [*lines, f"return nan if {lost} else float(mean)"])
 
     def _edges(self) -> Any:
-        """Those that depend on the past count as NaN."""
+        """Generate the method that lists edges, marks and atoms; NaN if they depend on the past."""
         edges, others = (
             [value if is_static(value) else math.nan for value in values]
             for values in (self.edges, self.marks + self.atoms)
@@ -157,7 +158,7 @@ class LikelihoodCode:
 
     @functools.cached_property
     def fields(self) -> dict[str, Any]:
-        """Those of the likelihood that every arm shares."""
+        """The fields of the likelihood struct that are the same for every arm."""
         program, graph, tape = self.program, self.program.graph, self.program.tape
         mixed = [
             term
@@ -171,7 +172,8 @@ class LikelihoodCode:
             "dependent": graph.dependent,
             "smooth": self._breakpoints.complete and not graph.dependent,
             "irregular": self.has_moving_support,
-            "multimodal": not program.memory and any(kind_of(term) in _BUMPY for term in mixed),
+            "multimodal": not program.memory
+            and any(kind_of(term) in _MULTIMODAL_OPS for term in mixed),
             "checks_extremes": self.checks_extremes,
             "coefficients": self.coefficients,
             "atoms": len(self.atoms),
@@ -211,7 +213,7 @@ class LikelihoodCode:
         )
 
     def belief(self, known: Parameters, needs: Collection[str], sign: float) -> General:
-        """A fresh belief about one arm. Each flat prior takes one more first observation."""
+        """A fresh belief about one arm. Each flat prior adds one to its number of first pulls."""
         graph = self.program.graph
         flat = sum(
             math.prod(graph.shapes[name]) for name in self.unknown if graph.is_improper(name)

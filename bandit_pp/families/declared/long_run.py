@@ -1,7 +1,7 @@
 """A one-step process's long-run mean in compiled code, where no formula gives it.
 
 The process becomes a Markov chain on the nodes of a quadrature rule (Nyström's method). The nodes
-follow the stationary law until it keeps all its mass on them.
+are moved and refined until the stationary law loses almost no mass outside them.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from bandit_pp.families.stationary import stationary_law
 
 MOST_STATES = 160
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(6)
-_LEAK = 1e-3  # The chance of a step off the nodes, or the error in it, that is accepted.
+_LEAK = 1e-3  # The largest accepted error in the total probability of one step, over the nodes.
 
 
 @internal

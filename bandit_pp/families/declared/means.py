@@ -19,11 +19,11 @@ from bandit_pp.learners.general.likelihood import Likelihood
 
 _LONGEST_SUM = 600
 _FAR = 1e3
-_MOST_NODES = 6000  # A mean that needs more is taken for none.
+_MOST_NODES = 6000  # A mean that needs more nodes is treated as undefined.
 
 
 class DeclaredLikelihood(Likelihood):
-    """A likelihood with what it takes to find means."""
+    """A likelihood, with the methods and working memory for computing means."""
 
     has_formula: int
     doubts_formula: int  # 1 if a user's formula may give nonsense where there is no mean.
@@ -40,13 +40,13 @@ class DeclaredLikelihood(Likelihood):
     # For a process.
     pays_error: int
     may_skip: int  # 1 if the density is smooth in the previous count, so that a grid may skip some.
-    states: Matrix  # Rows of their values, their widths and their stationary chances.
+    states: Matrix  # The grid's states: rows of values, widths and stationary probabilities.
     flows: Matrix
     predict: Callable[[Vector, float], float]
 
 
 def workspace(program: Program, landmarks: int) -> dict[str, Any]:
-    """The fields in which a likelihood integrates."""
+    """The fields that a ``DeclaredLikelihood`` uses as working memory for integration."""
     laws = Laws(
         rows=zeros(1, program.size + len(program.slots)),
         histories=zeros(1, program.history_size),
@@ -266,6 +266,6 @@ def mean_of(likelihood: DeclaredLikelihood, row: Vector) -> float:
     mean = _sum(likelihood) if likelihood.discrete else _integrate(likelihood, size, False)
     if mean != mean and not likelihood.discrete:  # The peak may be far from every mark.
         mean = _integrate(likelihood, size, True)
-        if likelihood.has_formula:  # Where that loses its digits, so does the density.
+        if likelihood.has_formula:  # Where the formula is imprecise, so is the density.
             return mean
     return mean if mean == mean else _adapt(likelihood, list_marks(likelihood, row))

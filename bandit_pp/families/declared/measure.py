@@ -23,7 +23,7 @@ class Rule:
     nodes: Floats
     weights: Floats  # They sum to 1.
     atoms: int
-    mass: float  # What they summed to before.
+    mass: float  # The sum of the weights before they were normalised.
     unbounded: float  # The integral, if it diverges: inf, -inf or NaN. Otherwise 0.
 
 
@@ -158,7 +158,7 @@ class Measure:
         return rule, np.where(np.isnan(ratios), 0.0, ratios)
 
     def _has_lost_tail(self, empty: Floats) -> bool:
-        """Whether, of these points of no mass, one is a censoring limit whose tail underflowed."""
+        """Whether any of these zero-density points is a censoring limit whose mass underflowed."""
         if self.discrete or not len(empty) or not self.program.graph.is_censored:
             return False
         limits = np.intersect1d(empty, self.program.marks(self.row)[1])

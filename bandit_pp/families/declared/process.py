@@ -15,7 +15,7 @@ from bandit_pp.compiled.statistics import ONE
 from bandit_pp.compiled.structs import Floats
 from bandit_pp.errors import ModelError, Unsupported
 from bandit_pp.families.arm import Arm
-from bandit_pp.families.declared.batches import drop_on
+from bandit_pp.families.declared.batches import log_likelihood_drop
 from bandit_pp.families.declared.candidate_table import ProcessTable
 from bandit_pp.families.declared.family import Declared
 from bandit_pp.families.declared.formulas import fixed_point
@@ -82,7 +82,7 @@ def _kl(program: Program, truth: Items, rival: Items) -> Estimate:
         return Estimate(math.inf)
     ratios = ratios[:, _BURN_IN:]
     plain = _estimate(-ratios.mean(axis=1))
-    # Adding the ratio less 1, which has mean 0 on a common support, steadies a small divergence.
+    # A control variate: the likelihood ratio less 1 has mean 0 on a common support.
     steadied = _estimate((np.expm1(np.minimum(ratios, 50)) - ratios).mean(axis=1))
     agree = abs(steadied - plain) < 5 * plain.standard_error
     return steadied if agree and steadied.standard_error < plain.standard_error else plain
@@ -175,7 +175,7 @@ class DeclaredProcess(Declared, Dependent):
                 )
 
     def _drifts(self, parameters: Parameters) -> bool:
-        """The same comparison on far longer paths, so that a slow process is not refused."""
+        """Whether the spread still grows on far longer paths. A slowly mixing process passes."""
         try:
             paths = _paths(self.program, tuple(parameters.items()))[0]
         except ValueError:  # They overflowed.
@@ -220,7 +220,7 @@ class DeclaredProcess(Declared, Dependent):
         if gap == 0:
             return Infimum(Estimate(0.0), Arm(self, parameters), "the truth itself")
         belief = self.learner(("divergence",))
-        value = _estimate(self._drops(belief, parameters, gap, _BATCHES // 4, _STEPS))
+        value = _estimate(self._infima_by_path(belief, parameters, gap, _BATCHES // 4, _STEPS))
         if not 0 < computed(value) < math.inf:
             return Infimum(value, None, "search on simulated paths")
         point = self.coordinates.of(parameters) + belief.profile.offset
@@ -228,7 +228,7 @@ class DeclaredProcess(Declared, Dependent):
         return Infimum(value, Arm(self, closest), "search on simulated paths")
 
     def infima(self, batch: Parameters, gaps: Floats, slack: Floats) -> Floats:
-        """From one shorter path each."""
+        """Estimate each member's K from a single, shorter path."""
         if len(gaps) < 8 or not self.unknown:
             return super().infima(batch, gaps, slack)
         belief, members = (
@@ -237,13 +237,15 @@ class DeclaredProcess(Declared, Dependent):
         )
         pairs = zip(members, gaps, strict=True)
         return np.array(
-            [computed(self._drops(belief, m, gap, 1, _STEPS // 2)[0]) for m, gap in pairs]
+            [computed(self._infima_by_path(belief, m, gap, 1, _STEPS // 2)[0]) for m, gap in pairs]
         )
 
-    def _drops(self, belief: Any, truth: Parameters, gap: float, paths: int, steps: int) -> Floats:
-        """K as each of some paths shows it."""
+    def _infima_by_path(
+        self, belief: Any, truth: Parameters, gap: float, paths: int, steps: int
+    ) -> Floats:
+        """One estimate of K from each of several simulated paths."""
         series = (Arm(self, truth).sample(steps, seed=0, run=run) for run in range(paths))
-        return np.array([drop_on(belief, each, np.ones(steps), gap) for each in series])
+        return np.array([log_likelihood_drop(belief, each, np.ones(steps), gap) for each in series])
 
     def history_size(self, parameters: Parameters) -> int:
         return self.program.history_size

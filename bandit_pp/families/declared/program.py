@@ -80,7 +80,7 @@ class Program:
         return outputs
 
     def _read_prior(self, outputs: list[Any]) -> None:
-        """The prior, and a digest of it and of the outputs."""
+        """Translate the prior, and set ``digest`` to a hash of the prior and the outputs."""
         graph = self.graph
         priors = [self.translate(graph.log_prior(name)).item() for name in graph.inputs]
         potentials = [

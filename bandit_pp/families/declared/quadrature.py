@@ -19,7 +19,7 @@ _SUMMED = 2048
 
 
 class Rule(Struct):
-    """A rule for one law, fit for its mean or, with a rival, for its log-ratio to the other."""
+    """A quadrature rule for one law, adapted to its mean or, if ``rival``, to KL to ``other``."""
 
     laws: Laws
     other: Laws

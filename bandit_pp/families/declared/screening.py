@@ -5,8 +5,9 @@ With r the log of a candidate's density over the truth's, and E the truth's expe
 .. math:: \mathrm{KL} = E[e^r - 1 - r] + (1 - E e^r), \qquad
    1 - E e^{r/2} = \tfrac12 E[(e^{r/2} - 1)^2] + \tfrac12 (1 - E e^r).
 
-The first terms sum numbers that are never negative. The second is the candidate's mass outside the
-truth's support. So a partial sum is a lower bound, and a far candidate is dropped early.
+In each formula, the first term is a sum of non-negative numbers, and the second comes from the
+candidate's mass outside the truth's support. So a partial sum is a lower bound, and a distant
+candidate can be dropped early.
 """
 
 import numpy as np
@@ -27,11 +28,11 @@ class Nodes(Struct):
 
     values: Vector
     weights: Vector
-    log_densities: Vector  # The truth's.
-    arms: Ints  # Whose observation each is. A candidate has a row for each of ``rows`` arms.
+    log_densities: Vector  # The truth's log-density at each value.
+    arms: Ints  # The arm of each observation. A candidate has a row for each of ``rows`` arms.
     rows: int
     cutoffs: Vector  # Drop a candidate whose sum up to here exceeds this times the least distance.
-    exact: int  # 1 for a rule. A path is too noisy to show the mass outside the support.
+    exact: int  # 1 for a quadrature rule. A path is too noisy to show the mass outside the support.
 
 
 @internal
@@ -57,7 +58,7 @@ def _distance(laws: Laws, nodes: Nodes, candidate: int, halfway: int, least: flo
 
 @kernel
 def screen(laws: Laws, nodes: Nodes, among: Ints, halfway: int, factor: float, out: Vector) -> None:
-    """Find rough distances. One beyond ``factor`` times the least may be only a lower bound."""
+    """Find rough distances. Any above ``factor`` times the least may be only lower bounds."""
     least = np.inf
     for i in range(len(among)):
         out[i] = _distance(laws, nodes, among[i], halfway, factor * least)

@@ -38,7 +38,7 @@ def ruled_out_by_all(family: Any, observations: Floats) -> NDArray[np.bool_]:
 
 
 def outside_support(family: Any, observations: Floats) -> NDArray[np.bool_]:
-    """Which observations no member can give. Where the support moves, only the first of them."""
+    """Flag the observations that no member can give; only the first, if the support can move."""
     suspect = ruled_out_by_all(family, observations)
     if not (suspect.any() and family.unknown and family.likelihood_code.has_moving_support):
         return suspect

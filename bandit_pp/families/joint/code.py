@@ -38,7 +38,7 @@ def _summands(value: Any) -> Iterator[Any]:
 
 
 def _margins(test: Any, passes: bool) -> list[Any] | None:
-    """Terms that are all at least 0 where a test passes, or fails; None if there are no such."""
+    """Terms that are all at least 0 where ``test`` equals ``passes``; None if none are found."""
     kind = kind_of(test)
     if kind in ORDERINGS:
         return [test.tape.apply(ps.sub, *test.args[:: 1 if (kind[0] == "G") == passes else -1])]
@@ -65,7 +65,7 @@ def _margins_of_wall(term: Any) -> list[Any] | None:
 
 
 class _Inputs:
-    """Stands for the coordinates of the arms' law, which are its unknown inputs as they are."""
+    """A stand-in for ``Coordinates``: the unknown inputs of the arms' law, with no transform."""
 
     prior = np.float64(0)
 
@@ -143,7 +143,11 @@ class JointCode:
         return readers
 
     def _split_prior(self) -> tuple[list[Any], list[Any], list[Any]]:
-        """The prior's terms, summed by the coordinates that they read; its walls; their margins."""
+        """Split the log-prior into ordinary terms, walls and margins.
+
+        Terms that read the same coordinates are summed. A *wall* is a hard constraint: a potential
+        that is minus infinity where a test fails. Its *margins* are at least 0 where it is met.
+        """
         potentials = Counter(_summands(self.program.potential))
         assembler = Assembler(self.program.tape, self.coordinates.inputs)
         groups, walls, margins = defaultdict(list), [], []
@@ -163,7 +167,7 @@ class JointCode:
 
     @functools.cached_property
     def shared(self) -> Any:
-        """The coordinates that several arms read, or none."""
+        """The coordinates that are read by several arms, or by no arm."""
         return np.flatnonzero(self._owners < 0)
 
     def point_of(self, parameters: Parameters, inset: float = 2e-16) -> Floats:
@@ -171,7 +175,7 @@ class JointCode:
         return self.coordinates.of(parameters, inset)[self.order]
 
     def unordered(self, points: Floats) -> Floats:
-        """Points as ``coordinates`` takes them."""
+        """Convert points from ``order`` back to the order of ``coordinates``."""
         return points[..., np.argsort(self.order)]
 
     def likelihood(

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from bandit_pp.families.declaration import Declaration
 
 MOST_UNKNOWNS = 1100
-_MANY = 50  # Members, whose means are worth compiling for.
+_MANY = 50  # With at least this many members, it is faster to compile the code for their means.
 
 
 @functools.lru_cache(maxsize=64)
@@ -85,7 +85,7 @@ class Joint(Declared):
 
     @functools.cached_property
     def has_formula(self) -> bool:
-        """Whether the model states its means, or quadrature bears out those that PyMC gives."""
+        """Whether the model states its means, or quadrature confirms PyMC's formulas for them."""
         program = self.program
         if program.states_means or program.arm_means is None or not self._has_coordinates:
             return program.states_means
@@ -240,7 +240,7 @@ class JointArm(DeclaredIndependent):
     at = restricted_to = infimum = _refuse
 
     def describe(self) -> dict[str, Any]:
-        """The first arm's describes the whole model."""
+        """The first arm's description covers the whole model. The others only refer to it."""
         if self.place:
             return {"family": self.name, "model": f"{self.program.digest}[{self.place}]"}
         return self.joint.describe() | {"model": f"{self.program.digest}[0]"}

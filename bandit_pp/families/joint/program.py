@@ -75,7 +75,7 @@ class JointProgram(Program):
 
 
 class Law(Program):
-    """The arms' law. A member is an array of its inputs, of which ``columns`` has the terms."""
+    """The law that all arms share. A member is an array of inputs; see ``Merger.columns``."""
 
     def __init__(
         self, joint: JointProgram, densities: list[Any], draws: list[Any], inverts: bool
