@@ -28,7 +28,7 @@ def _check_output(page: Path, source: Path) -> None:
 
 
 def _check_dataset(path: Path) -> None:
-    """The user named only the page, so replace nothing beside it but an earlier report's data."""
+    """Refuse to overwrite a file at the dataset's path, unless an earlier report wrote it."""
     with contextlib.suppress(OSError, ValueError):
         if not path.exists():
             return

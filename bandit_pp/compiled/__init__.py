@@ -1,1 +1,3 @@
-"""Records, the disk cache, random streams and graphs as scalar code: every private library API."""
+"""Structs, the disk cache, random streams, and the translation of graphs into scalar code.
+
+All use of other libraries' private APIs is in this package."""

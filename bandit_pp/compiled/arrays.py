@@ -120,7 +120,7 @@ def insert_sorted(entries: Vector, size: int, value: float) -> int:
 
 @internal
 def weighted_quantile(values: Vector, cumulative: Vector, chance: float) -> float:
-    """The least value with that share of the weight at or below it. NaN values are left out."""
+    """The ``chance`` quantile of values with these cumulative weights. NaN values are left out."""
     low, high, size, place = -np.inf, np.inf, len(cumulative), 0
     while 0.0 <= chance <= 1.0:
         place = (place + 1 + int(0.618 * size)) % size  # So that sorted values take few passes.

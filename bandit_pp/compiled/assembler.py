@@ -13,7 +13,7 @@ _READS = {"float64": "{}", "bool": "({} != 0.0)", "int64": "int({})"}
 
 
 class Assembler:
-    """Gives each term a register, and writes instructions. ``first`` get the first registers."""
+    """Gives each term a register, and writes instructions. The terms in ``first`` go first."""
 
     def __init__(self, tape: Tape, first: Iterable[Term]) -> None:
         self._tape = tape
@@ -67,7 +67,7 @@ class Assembler:
         return code, inputs
 
     def machine(self) -> Machine:
-        """A fresh machine. It can run only the code that was written before the first of them."""
+        """A fresh machine. It can run only code written before the first call of this method."""
         if self._run is None:
             # Unsigned indices spare the test for negative ones.
             lines = ["r, i = machine.registers, np.uint64(0)", "while i < len(code):"]

@@ -44,7 +44,7 @@ class Breakpoints:
         self.edges: dict[Any, None] = {}
         """Those marks at which the density may jump or have a corner."""
         self.atoms: dict[Any, None] = {}
-        """Those at which it may have an atom."""
+        """Those marks at which the distribution may have an atom."""
         self.complete = True
         """Whether the density is smooth between the edges, as far as its operations show."""
         for term in tape.needed(densities):
@@ -71,7 +71,7 @@ class Breakpoints:
 
 
 def split_at_atoms(tape: Tape, x: Term, density: Any) -> tuple[Any, Any]:
-    """Give each value that ``x`` is tested for a branch of its own, which is then static.
+    """Give the density a separate, static branch for each value that ``x`` is tested to equal.
 
     Returns the same density in that form, and the term that says whether ``x`` is such a value.
     """

@@ -67,7 +67,7 @@ def _grow(buffer: Buffer, size: int) -> None:
 
 @inline
 def resize(buffer: Buffer, size: int) -> None:
-    """Set the length. New entries hold anything."""
+    """Set the length. New entries are uninitialised."""
     if size > buffer.capacity:
         _grow(buffer, size)
     buffer.size = size

@@ -27,9 +27,9 @@ from numba.core.registry import CPUDispatcher
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
-_BOUNDSCHECK = config.BOUNDSCHECK  # As the environment has it.
+_BOUNDSCHECK = config.BOUNDSCHECK  # numba's setting from the environment.
 _IMPORT = re.compile(r"^from bandit_pp([\w.]*) import (\([^)]*\)|.*)", re.M)
-_MOST_MODEL_FILES = 5000  # Those of some 200 models, and about 100 MB.
+_MOST_MODEL_FILES = 5000  # Enough for some 200 models, in about 100 MB.
 
 
 @functools.cache
@@ -50,7 +50,7 @@ def _digest(path: Path) -> bytes:
 
 
 class _Files(IndexDataCacheFile):
-    """Each data file says what it holds, because the index cannot be trusted to.
+    """Cache files that each hold their own key and checksum, since the index is unreliable.
 
     numba writes the index first and reuses file names. After a failed write, or a race with another
     process, the index points to the code of an older source or of another signature.

@@ -18,7 +18,7 @@ UNWATCHED = Control()  # For work that nothing stops.
 
 @inline
 def interrupted(control: Control, step: int, worth: float) -> bool:
-    """Every ``POLL`` steps, add their worth to the progress and look at the stop flag."""
+    """Every ``POLL`` steps, add ``worth`` for each to the progress and check the stop flag."""
     if step & (POLL - 1):
         return False
     control.done += POLL * worth

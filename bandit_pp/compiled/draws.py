@@ -24,7 +24,7 @@ _DRAWS = {
     "geometric": "1.0 + np.floor(random.exponential(stream) / -np.log1p(-{0}))",
 }
 
-# Samplers that reject until they succeed would never return from these parameters' complements.
+# The valid parameters of rejection samplers, which would loop for ever on any others.
 _VALID = {
     **dict.fromkeys(("gamma", "invgamma", "t", "negative_binomial"), "0 < {0} < inf"),
     "beta": "0 < {0} < inf and 0 < {1} < inf",

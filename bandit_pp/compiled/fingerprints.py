@@ -33,7 +33,7 @@ def fingerprint(value: Any, names: Collection[str] = (), depth: int = 6) -> str:
         if not (inspect.ismodule(value) or inspect.isclass(value)):
             try:
                 parts.append(hashlib.sha256(pickle.dumps(value)).hexdigest())
-            except Exception:  # Objects refuse in many ways; their attributes must then do.
+            except Exception:  # Pickling fails in many ways; rely on the attributes then.
                 parts.append(type(value).__qualname__)
         if depth and not str(
             vars(value).get("__file__") if inspect.ismodule(value) else ""

@@ -29,7 +29,7 @@ def rewind_one(laws: Laws, member: int) -> None:
 
 @inline
 def rewind(laws: Laws) -> None:
-    """Take every member back."""
+    """Take every member back to before its first observation."""
     for member in range(len(laws.histories)):
         rewind_one(laws, member)
 

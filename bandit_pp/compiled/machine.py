@@ -11,7 +11,7 @@ from bandit_pp.compiled.structs import Ints, Matrix, Struct, Vector
 
 
 class Machine(Struct):
-    """An instruction is an operation's number, the register of its result, and its arguments'."""
+    """An interpreter. An instruction is an opcode, a result register and argument registers."""
 
     registers: Vector
     run: Callable[[Ints], None]

@@ -57,7 +57,7 @@ def put(maxima: Maxima, place: int, value: float) -> None:
 
 @inline
 def _reaching(values: Vector, bar: float) -> int:
-    """A bit for each of a few numbers that reaches the bar."""
+    """A bit mask of the values that are at least ``bar``."""
     bits = 0
     for k in range(len(values)):
         bits |= np.int64(values[k] >= bar) << k  # type: ignore[assignment]
@@ -66,9 +66,9 @@ def _reaching(values: Vector, bar: float) -> int:
 
 @internal
 def list_at_least(maxima: Maxima, bar: float, out: Ints) -> int:
-    """Write the places of the numbers that reach the bar, in order, and return their count.
+    """Write the indices of the numbers that are at least ``bar``, in order. Return their count.
 
-    Minus infinity reaches none.
+    Minus infinity is never listed.
     """
     count, bar = 0, max(bar, -1e308)
     for first in range(0, len(maxima.tops), _GROUP):

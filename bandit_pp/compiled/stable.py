@@ -1,4 +1,4 @@
-"""Forms that keep a tail's digits, where the direct one would round it to 0 or 1.
+"""Numerically stable forms for tail probabilities, which direct formulas would round to 0 or 1.
 
 PyTensor's own rewrites match tensors, and miss what only shows once a graph is unrolled: a sum over
 a mixture's components, or a complement taken across the checks around a distribution function.
@@ -15,7 +15,7 @@ _COMPLEMENTS = {"GammaInc": ps.gammaincc, "GammaIncC": ps.gammainc, "Erf": ps.er
 
 
 def stable_form(tape: Tape, op: Any, *args: Any) -> Any:
-    """Apply an operation to numbers, in the form that loses least."""
+    """Apply an operation to numbers, in its most numerically stable form."""
     last = args[-1]
     if op == ps.log:
         return _log(tape, last)

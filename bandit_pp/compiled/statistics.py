@@ -5,7 +5,7 @@ free of the unknown parameters. The totals of the statistics :math:`T_k` then st
 the sum, and only the remainder :math:`r`, where there is one, needs the observations.
 
 Statistics are measured from their values at a reference observation, so that a sum of squares
-keeps its digits however far the data lies from 0.
+stays precise however far the data lies from 0.
 """
 
 import functools
@@ -97,7 +97,7 @@ class Separator:
         return Form({ONE: centre, apply(ps.sub, term, centre): ONE})
 
     def _mixed(self, term: Term) -> Form | None:
-        """The form of a term that depends on both, or None if it is all remainder."""
+        """The form of a term in both the data and the unknowns, or None if it is all remainder."""
         kind, args = kind_of(term), term.args
         if kind in ("Add", "Sub"):
             second = self.form(args[1])

@@ -150,7 +150,7 @@ class Struct:
 def upcast(struct: S, base: type[Struct]) -> S:
     """Make a struct enter kernels as its base, so that they compile once for all subclasses.
 
-    Its methods still receive it as what it is.
+    Its methods still receive it as its own subclass.
     """
     vars(struct)["_numba_type_"] = base._numba_type_
     return struct

@@ -26,7 +26,7 @@ from pytensor.link.numba.dispatch import numba_funcify
 from bandit_pp.compiled import random
 from bandit_pp.compiled.compiler import generated
 
-OBSERVED = frozenset({"x", "previous", "memory", "stream"})  # Sources that are no parameters.
+OBSERVED = frozenset({"x", "previous", "memory", "stream"})  # Sources other than parameters.
 
 
 @dataclass(eq=False)
@@ -88,7 +88,7 @@ def text(value: Any) -> str:
 
 def _log_add_exp() -> Any:
     a, b = ps.float64("a"), ps.float64("b")
-    distance = ps.switch(ps.eq(a, b), np.float64(0), abs(a - b))  # Two infinities have none.
+    distance = ps.switch(ps.eq(a, b), np.float64(0), abs(a - b))  # Avoids inf - inf.
     return ps.Composite([a, b], [ps.maximum(a, b) + ps.softplus(-distance)])
 
 
@@ -132,7 +132,7 @@ def _versions() -> str:
 
 @functools.cache
 def _identity(op: Any, dtypes: tuple[str, ...]) -> str | None:
-    """What an operation computes, in words that hold in any process; None if that is unknown."""
+    """A string that identifies an operation in any process; None for a custom operation."""
     kind = type(op)
     own = kind.__module__.startswith("pytensor.scalar.") and not hasattr(op, "fgraph")
     if not (own or op is log_add_exp):

@@ -36,7 +36,7 @@ _REARRANGING = {
     *("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1"),
 }
 _UNCHANGED = {"ScalarFromTensor", "TensorFromScalar", "SpecifyShape", "ViewOp", "DeepCopyOp"}
-_MOST_CHOICES = 4096  # Of the values that computed indices can take together.
+_MOST_CHOICES = 4096  # The most combinations of values that computed indices may take.
 
 
 class Untranslatable(Exception):
@@ -84,8 +84,8 @@ def _conjuncts(conditions: Sequence[Any]) -> Iterator[Any]:
 class Translator:
     """Turns graphs into arrays of terms.
 
-    PyMC voids every entry of a log-density if one has invalid parameters. With ``by_entry`` only
-    that one is voided, so that it depends on its own parameters alone.
+    PyMC sets every entry of a log-density to minus infinity if any has invalid parameters. With
+    ``by_entry``, only the invalid entry is set, so each entry depends on its own parameters alone.
     """
 
     def __init__(self, tape: Tape, *, callbacks: bool = True, by_entry: bool = False) -> None:
@@ -188,7 +188,7 @@ class Translator:
         return np.moveaxis(np.array(rows, object), 0, -op.b_ndim)
 
     def _rearrange(self, node: Any, args: list[Any], data: int) -> list[Any]:
-        """Let the operation move the terms about."""
+        """Apply an indexing or reshaping operation directly to the arrays of terms."""
         if computed := [i for i in range(data, len(args)) if _is_symbolic(args[i])]:
             return self._among_indices(node, args, data, computed)
         indices = map(_concrete, args[data:], node.inputs[data:])
@@ -233,7 +233,7 @@ class Translator:
         return [result]
 
     def _entry_by_entry(self, node: Any, args: list[Any], at: int) -> Any:
-        """The same, where each index picks one entry of the result; otherwise None."""
+        """Like ``_among_indices``, if each index picks one entry of the result; otherwise None."""
         result: Any = np.nan
         indices = self._each(functools.partial(self._as, "float64"), args[at])
         for value in range(max(args[0].shape)):

@@ -1,4 +1,4 @@
-"""A dataset to be computed, and its division into parts that depend on nothing but their place."""
+"""A dataset to be computed, and its division into parts that can be computed independently."""
 
 import functools
 import itertools
@@ -36,7 +36,11 @@ def provenance(kind: str, **records: Any) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Plan:
-    """Every variable starts with the ``leading`` dimensions; a part spans a range of the last."""
+    """A description of a dataset, and the function that fills it.
+
+    Every variable starts with the ``leading`` dimensions. A *part* spans a range of the last
+    leading dimension, and one index of each of the others.
+    """
 
     leading: tuple[str, ...]
     variables: Mapping[str, tuple[tuple[str, ...], Any]]  # Further dimensions, and the dtype.

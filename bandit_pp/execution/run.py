@@ -19,7 +19,7 @@ from bandit_pp.execution.plan import Arrays, Part, Plan
 from bandit_pp.execution.threads import on_threads, progress_bar
 
 _PREPARING = threading.Lock()  # PyMC's graphs are not built safely by two threads at once.
-_SHORT = 1e5  # Steps that are not worth a part of their own.
+_SHORT = 1e5  # Work is not split into parts of fewer loop steps than this.
 
 
 def require_memory(nbytes: float, remedy: str) -> None:

@@ -50,7 +50,7 @@ def _agrees(stored: Any, given: Any) -> bool:
 class _Strict(LocalStore):
     """A folder in which a lost chunk is an error. Zarr would read it as fill values."""
 
-    whole: Collection[str] = ()  # The arrays that have every chunk.
+    whole: Collection[str] = ()  # The arrays for which a missing chunk is an error.
 
     async def get(self, key: str, *args: Any, **options: Any) -> Any:
         value = await super().get(key, *args, **options)

@@ -67,8 +67,8 @@ def _name_points(ax: Axes, names: Any, x: Floats, y: Floats) -> None:
 def hull(bound: Bound | Bandit, resource: str | None = None, *, ax: Axes | None = None) -> Axes:
     """Plot cost against mean, with the hull, the budget line and each arm's gap.
 
-    With several resources, one is shown, and each mean is less the price of what the arm uses of
-    the others beyond their rates. Without a budget the arms stand side by side.
+    With several resources, one is shown. Each arm's mean is then adjusted for the others, by their
+    prices times the arm's costs beyond their rates. Without a budget the arms stand side by side.
 
     >>> arms = [bp.families.Bernoulli().at(p=p) for p in (0.3, 0.6, 0.9)]
     >>> bp.plots.hull(bp.Bandit(arms, bp.Budget(costs=[1, 4, 10], per_round=5))).get_xlabel()

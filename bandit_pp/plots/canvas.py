@@ -1,4 +1,4 @@
-"""What all plots share: axes, colours, and users' text that stays text."""
+"""What all plots share: axes, colours, and labels that are never parsed as mathematics."""
 
 import zlib
 from collections.abc import Iterable, Mapping
@@ -43,8 +43,8 @@ def colour(index: int) -> str:
 def styles(labels: Iterable[Any]) -> dict[Any, dict[str, Any]]:
     """A colour, a dash and a marker for each policy's label.
 
-    They follow from the label, so a policy looks the same in every figure. Only where two labels
-    would get the same does the later one take the next that is free.
+    They follow from the label, so a policy looks the same in every figure. If two labels would get
+    the same style, the later label takes the next free style.
     """
     found: dict[Any, dict[str, Any]] = {}
     taken: set[int] = set()

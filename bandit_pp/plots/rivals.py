@@ -17,7 +17,7 @@ _STYLES = ("--", "^"), (":", "s"), ("-.", "D"), ((0, (5, 1, 1, 1, 1, 1)), "v")
 def rivals(bound: Bound | Bandit, count: int = 3, *, ax: Axes | None = None) -> Axes:
     """Plot each arm's true mean, and its mean under the ``count`` costliest rivals.
 
-    Under each arm stand its pulls per unit of log n, or "mix" if it is in the best mix.
+    Each arm is labelled with its pulls per unit of log n, or "mix" if it is in the best mix.
 
     >>> arms = [bp.families.Bernoulli().at(p=p) for p in (0.3, 0.6, 0.9)]
     >>> bp.plots.rivals(bp.Bandit(arms, bp.Budget(costs=[1, 4, 10], per_round=4))).get_ylabel()

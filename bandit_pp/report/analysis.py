@@ -34,7 +34,7 @@ class Analysis:
 
 
 def _default_policies(bandit: Bandit, horizon: int) -> list[Policy]:
-    """The recommended policy, then those of its published rivals that can play the problem."""
+    """The recommended policy, then the standard policies that can play the problem."""
     chosen = [recommended(bandit, horizon=horizon)]
     chosen[0].start(bandit.setting)
     optimist = [] if bandit.setting.model.joint else [BlockUCB() if bandit.budget else KLUCB()]
