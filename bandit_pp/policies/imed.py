@@ -201,9 +201,9 @@ class IMED(Policy):
     best estimated mean. Under a budget, K is to the mean that would bring the arm into the
     estimated best mix, and an arm of that mix with share x has the index :math:`\log(n / x)`.
 
-    The paper proves it
-    asymptotically optimal for Bernoulli and categorical arms without a budget. For other families,
-    whose K is not the paper's, and under a budget, its regret is measured, not proved.
+    The paper proves it asymptotically optimal for Bernoulli and categorical arms without a budget.
+    For other families, whose K is not the paper's, and under a budget, its regret is measured, not
+    proved.
 
     >>> bp.policies.IMED().name
     'IMED'
