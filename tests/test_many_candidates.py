@@ -117,6 +117,20 @@ def test_a_nonlinear_process_against_its_transition_matrix():
         assert abs(found - rates[means > threshold].min()) < 4 * found.standard_error
 
 
+@pytest.mark.parametrize("rate", [0.002, 0.01])
+def test_a_process_of_rare_events_keeps_its_nearest_candidate(rate):
+    @bp.family
+    def alarms(previous):
+        pm.Bernoulli("reward", pm.Uniform("rate", 0, 0.1) + pm.Uniform("echo", 0, 0.9) * previous)
+
+    family = alarms().restricted_to(rate=rate * span(1, 4, 7), echo=span(0.1, 0.6, 6))
+    truth, among = family.members[2], np.arange(6, 42)
+    assert (
+        family.table.nearest(truth, among)[0]
+        == CandidateTable.nearest(family.table, truth, among)[0]
+    )
+
+
 def test_a_process_with_a_memory_and_no_mean_is_simulated():
     @bp.family
     def smoothed():

@@ -70,7 +70,7 @@ def fit(
         Posterior draws, rounded up to four equal chains.
     searched_draws
         Where K needs a search, it and M are computed for this many of the draws, and NaN elsewhere.
-        The same holds for a degenerate program on over 50 arms.
+        The same holds if many draws give a degenerate program on over 25 arms.
     prob
         The probability of the reported intervals.
 

@@ -22,7 +22,7 @@ from bandit_pp.theory.challenges import regret_programs
 
 TOLERANCE = 1e-6  # The relative gap at which the lower and upper bounds count as equal.
 _FOR_DRAWS = 1e-3  # The same, for those draws of a posterior that need a search.
-_MANY = 200_000  # Degenerate points times arms. Their information programs take about ten seconds.
+_MOST_PAIRS = 200_000  # Pairs of arms, over all degenerate points. They take about ten seconds.
 VARIABLES: dict[str, tuple[tuple[str, ...], Any]] = {
     **dict.fromkeys(("constant", "upper", "value"), ((), float)),
     **dict.fromkeys(("feasible", "degenerate"), ((), bool)),
@@ -105,8 +105,9 @@ def bounds(
     scale = abs(net).max(axis=1, keepdims=True)
     scale[scale == 0] = 1
     solved = solve_programs(net / scale, model.sign * means, errors)
-    programs = (solved.status == geometry.DEGENERATE).sum() * len(model.names)
-    gaps, slow = solved.gaps, searched is not None and (model.searches or programs > _MANY)
+    arms, degenerate = len(model.names), (solved.status == geometry.DEGENERATE).sum()
+    large = arms > 25 and degenerate * arms**2 > _MOST_PAIRS
+    gaps, slow = solved.gaps, searched is not None and (model.searches or large)
     if searched and slow:
         gaps = np.where(np.arange(size)[:, None] % max(size // searched, 1), np.nan, gaps)
     with progress_bar((gaps < np.inf).sum(), "infima", None if slow else False) as bar:

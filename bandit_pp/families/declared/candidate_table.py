@@ -14,7 +14,7 @@ import numpy as np
 from bandit_pp.compiled import random
 from bandit_pp.compiled.assembler import tabulate
 from bandit_pp.compiled.laws import Laws, log_densities_into
-from bandit_pp.compiled.structs import Floats, Ints, zeros
+from bandit_pp.compiled.structs import Floats, Ints, vectors, zeros
 from bandit_pp.families.arm import Arm
 from bandit_pp.families.candidate_table import CandidateTable
 from bandit_pp.families.declared import screening
@@ -89,7 +89,7 @@ class ScreenedTable(CandidateTable):
             ~doubtful[sample]
         ].all():
             doubtful[:] = True
-        for i in np.flatnonzero(doubtful):
+        for i in np.flatnonzero(doubtful).tolist():
             self.family.check_law(each := self.members[i])
             means[i], errors[i] = self.family.mean(each), self.family.mean_error(each)
         return means, errors
@@ -107,7 +107,6 @@ class ScreenedTable(CandidateTable):
             log_densities=own[order],
             arms=arms[order],
             rows=len(laws),
-            cutoffs=np.full(len(order), 1.2),
             exact=1,
         )
 
@@ -121,6 +120,7 @@ class ScreenedTable(CandidateTable):
         order = np.random.default_rng(0).permutation(len(among))  # So that a near one comes early.
         found, rough = np.empty((2, len(among)))
         laws, nodes = self._screening_laws(), self._nodes(truth)
+        nodes.set(**vectors(len(nodes.values), "sums", "leading"))
         screening.screen(laws, nodes, among[order], int(halfway), factor, found)
         rough[order] = found
         return rough
@@ -153,7 +153,9 @@ class ScreenedTable(CandidateTable):
                 break
             found.append((distance := self.distance(truth, among[i], halfway), int(among[i])))
             least = min(least, distance)
-            if rank < 8 and rough[i] < 1.2 * factor * rough.min() + 1e-14:  # It was not dropped.
+            if (
+                rank < 8 and rough[i] < screening.MARGIN * factor * rough.min() + 1e-14
+            ):  # It was not dropped.
                 error = max(error, rough[i] - distance)
         return sorted(found)
 
@@ -174,7 +176,7 @@ class ProcessTable(ScreenedTable):
             errors = 16 * EPSILON * abs(means)
         else:
             means, errors = self._stationary_means()
-        for i in np.flatnonzero(~np.isfinite(means)):
+        for i in np.flatnonzero(~np.isfinite(means)).tolist():
             self.family.check_member(each := self.members[i])
             means[i] = self._simulated[i] = self.family.mean(each)
             errors[i] = self.family.mean_error(each)
@@ -208,7 +210,6 @@ class ProcessTable(ScreenedTable):
             log_densities=own,
             arms=0 * steps,
             rows=1,
-            cutoffs=np.minimum(2 * (steps + 256) / _PATH, 1.2),
         )
 
 

@@ -20,6 +20,7 @@ from bandit_pp.families.declared import means
 from bandit_pp.families.declared.means import DeclaredLikelihood
 from bandit_pp.families.declared.program import Program
 
+MARGIN = 1.2  # Candidates within this factor of the nearest are never dropped by their sum.
 _NO_WEIGHT = 1e-12  # A zero density on less of the truth's mass than this is underflow.
 
 
@@ -31,12 +32,17 @@ class Nodes(Struct):
     log_densities: Vector  # The truth's log-density at each value.
     arms: Ints  # The arm of each observation. A candidate has a row for each of ``rows`` arms.
     rows: int
-    cutoffs: Vector  # Drop a candidate whose sum up to here exceeds this times the least distance.
     exact: int  # 1 for a quadrature rule. A path is too noisy to show the mass outside the support.
+    sums: Vector  # The present candidate's sum up to each observation,
+    leading: Vector  # and that of the nearest candidate so far.
 
 
 @internal
 def _distance(laws: Laws, nodes: Nodes, candidate: int, halfway: int, least: float) -> float:
+    """A candidate's distance, unless it is dropped early for being far beyond ``least``.
+
+    Along a path, a sum that has grown to several times the nearest candidate's also counts as far.
+    """
     total = excess = 0.0
     rewind_one(laws, candidate)
     for k in range(len(nodes.values)):
@@ -49,8 +55,12 @@ def _distance(laws: Laws, nodes: Nodes, candidate: int, halfway: int, least: flo
             0.5 * change**2 if halfway else change * (change + 2.0) - min(ratio, 50.0)
         )
         excess += weight * change * (change + 2.0)
-        if total > nodes.cutoffs[k] * least or total == np.inf:
-            return max(total, nodes.cutoffs[-1] * least if total < np.inf else total)
+        nodes.sums[k], lags = (
+            total,
+            not nodes.exact and total > 3.0 * nodes.leading[k] + 0.02 * least,
+        )
+        if lags or total > MARGIN * least or total == np.inf:
+            return max(total, MARGIN * least)
     if nodes.exact and excess < -1e-9:
         total -= 0.5 * excess if halfway else excess
     return -np.log1p(-min(total, 1.0)) if halfway else total
@@ -62,7 +72,9 @@ def screen(laws: Laws, nodes: Nodes, among: Ints, halfway: int, factor: float, o
     least = np.inf
     for i in range(len(among)):
         out[i] = _distance(laws, nodes, among[i], halfway, factor * least)
-        least = min(least, max(out[i], 1e-300))
+        if out[i] < least:
+            least = max(out[i], 1e-300)
+            copy(nodes.sums, nodes.leading)
 
 
 @internal
