@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, stats
 from statsmodels.tsa.arima.model import ARIMA
 from statsmodels.tsa.arima_process import arma_acovf
-from support import COIN, SIGMAS, F, P, agrees, model
+from support import COIN, F, P, agrees, model
 
 import bandit_pp as bp
 from bandit_pp.compiled.translate import PLAIN_MODE
@@ -220,7 +220,7 @@ def test_a_declared_process_must_be_stationary(slope):
     def walk(previous):
         pm.Normal("reward", pm.Normal("slope") * previous, 1)
 
-    assert abs(walk.at(slope=0.9).mean) < SIGMAS * walk.at(slope=0.9).mean.standard_error
+    assert walk.at(slope=0.9).mean == walk.at(slope=0.9).mean.standard_error == 0
     with pytest.raises(ModelError, match="not stationary"):
         walk.at(slope=slope)
 

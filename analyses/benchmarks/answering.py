@@ -153,6 +153,38 @@ def start_up():
             repeats=1,
         )
         row(f"The same with nothing compiled, {cold:.0f} s: time over warm", f"{cold / warm:.1f}x")
+        own = (
+            "import pymc as pm, time, bandit_pp as bp\n"
+            "family = bp.family(lambda: pm.Gumbel('reward', pm.Normal('mu'), SCALE))()\n"
+            "bandit = bp.Bandit([family.at(mu=mu) for mu in (0, 1)])\n"
+            "bp.lower_bound(bandit), bp.simulate(bandit, horizon=1000, runs=10)"
+        )
+        fresh = wall(own.replace("SCALE", "1 + time.time() % 1"))
+        again = wall(own.replace("SCALE", "1.5"))
+        row(
+            f"Bound and runs of a model seen before, {again:.1f} s: over imports",
+            f"{again / heavy:.2f}x",
+        )
+        row(f"The same for a new model, {fresh:.1f} s: time over that", f"{fresh / again:.1f}x")
+
+
+def candidates():
+    lifetime = model("lifetimes")["lifetime"]
+    times = []
+    for side in (100, 316):
+        shapes, scales = np.linspace(0.7, 3, side), np.linspace(0.5, 3, side)
+
+        def work(shapes=shapes, scales=scales):
+            family = lifetime().restricted_to(shape=shapes, scale=scales)
+            arms = [family.at(shape=shapes[50], scale=scale) for scale in scales[[20, 50, 80]]]
+            bp.lower_bound(bp.Bandit(arms))
+
+        times.append(seconds(work, 1))
+    row(
+        f"Listing 100,000 Weibulls and finding M, {times[1]:.1f} s: over 10,000",
+        f"{times[1] / times[0]:.1f}x",
+        "10x is linear",
+    )
 
 
 def calls():

@@ -8,7 +8,7 @@ import argparse
 import os
 import platform
 
-from answering import bounds, calls, data, optimum, start_up
+from answering import bounds, calls, candidates, data, optimum, start_up
 from sharing import joint
 from simulating import families, lock_on, loops, many_arms, memory, peers, scaling, stopping, wide
 
@@ -22,6 +22,7 @@ SECTIONS = {
         memory,
         families,
         bounds,
+        candidates,
         joint,
         optimum,
         lock_on,

@@ -20,6 +20,7 @@ from bandit_pp.families.candidate_table import CandidateTable
 from bandit_pp.families.declared import screening
 from bandit_pp.families.declared.program import Program
 from bandit_pp.families.members import EPSILON, Parameters
+from bandit_pp.families.results import Estimate
 
 _SAMPLE = 32  # The number of candidates on which screening is checked against the slow methods.
 _PATH = 2**15  # The length of the simulated path on which a process is screened.
@@ -198,7 +199,7 @@ class ProcessTable(ScreenedTable):
 
     def mean(self, position: int) -> float:
         """The table's own, so that no candidate seems to beat itself."""
-        return self._simulated.get(position, float(self.means[0][position]))
+        return self._simulated.get(position, Estimate(self.means[0][position]))
 
     def _nodes(self, truth: Parameters) -> screening.Nodes:
         path, own = Arm(self.family, truth).sample(_PATH, seed=0), np.empty(_PATH)

@@ -189,7 +189,7 @@ class DeclaredProcess(Declared, Dependent):
         if self.exact_mean is not None:
             mean = float(_formula(self.program, self.exact_mean)(self.program.pack(parameters))[0])
             if mean == mean:
-                return mean
+                return Estimate(mean)
         return _mean(self.program, tuple(parameters.items()), self.reward)
 
     def mean_error(self, parameters: Parameters) -> float:
