@@ -147,8 +147,8 @@ def many_arms():
         for policy in [P.UCB1(), P.KLUCB(), P.LeanUCB(), P.IMED(), P.Thompson(), P.BlockUCB()]:
             table[resources, policy.name] = policy, {10: [], 100: [], 1000: []}
     del table[0, "BlockUCB"]
-    for _ in range(5):  # Problems. Their sizes take turns, so that a slow spell hits all alike.
-        for arms, horizon, runs in ((10, 10_000, 60), (100, 30_000, 15), (1000, 200_000, 2)):
+    for _ in range(4):  # Problems. Their sizes take turns, so that a slow spell hits all alike.
+        for arms, horizon, runs in ((10, 10_000, 60), (100, 30_000, 20), (1000, 200_000, 3)):
             coins = [F.Bernoulli().at(p=p) for p in rng.uniform(0.05, 0.7, arms)]
             budgets = None, bp.Budget([1, *rng.uniform(1, 10, arms - 1)], 4)
             for (resources, _), (policy, times) in table.items():

@@ -24,12 +24,15 @@ Choose = Callable[[Any], int]
 
 @internal
 def _break_tie(scores: Vector, top: float, stream: Stream) -> int:
-    best = ties = 0
+    ties = 0
+    for score in scores:
+        ties += score == top
+    left = random.below(stream, ties)
     for arm in range(len(scores)):
-        if scores[arm] == top:
-            ties += 1
-            best = arm if ties == 1 or random.below(stream, ties) == 0 else best
-    return best
+        left -= scores[arm] == top
+        if left < 0:
+            return arm
+    return 0
 
 
 @functools.lru_cache(maxsize=256)

@@ -92,10 +92,7 @@ def _draw_among_tied(state: TournamentState, count: int, with_leader: bool) -> i
         while place and tied[place - 1] > state.leader:
             tied[place], place = tied[place - 1], place - 1
         tied[place] = state.leader
-    best = tied[0]
-    for place in range(1, count + with_leader):
-        best = tied[place] if random.below(state.stream, place + 1) == 0 else best
-    return best
+    return tied[random.below(state.stream, count + with_leader) if count + with_leader > 1 else 0]
 
 
 @functools.cache

@@ -88,7 +88,7 @@ class Bandit(Printable):
     def describe(self) -> dict[str, Any]:
         """The problem as plain data."""
         arms = [{"name": name} | arm.describe() for name, arm in self._arms.items()]
-        return self.setting.describe() | {"arms": arms}
+        return {"arms": arms} | self.setting.describe_goal()
 
     def headline(self) -> str:
         lower = "; lower is better" * self.minimize

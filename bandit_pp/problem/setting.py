@@ -106,8 +106,12 @@ class Setting(Terms):
     def describe(self) -> dict[str, Any]:
         """The setting as plain data."""
         arms = [{"name": k} | f.describe() for k, f in zip(self.names, self.families, strict=True)]
+        return {"arms": arms} | self.describe_goal()
+
+    def describe_goal(self) -> dict[str, Any]:
+        """The budget, and which way is better, as plain data."""
         budget = self.budget and self.budget.describe(self.names)
-        return {"arms": arms, "budget": budget} | ({"minimize": True} if self.minimize else {})
+        return {"budget": budget} | ({"minimize": True} if self.minimize else {})
 
     def __repr__(self) -> str:
         arms = self.model.joint or dict(zip(self.names, self.families, strict=True))
