@@ -54,11 +54,8 @@ def optimum():
             f"{loop / one[name]:.2f}x",
             "target 3x",
         )
-    row(
-        "Two threads against one",
-        f"{one['unlike'] / seconds(lambda: bp.bayes_optimal(unlike, 300, workers=2)):.2f}x",
-        "",
-    )
+    two = seconds(lambda: bp.bayes_optimal(unlike, 300, workers=2), clock=time.perf_counter)
+    row("Two threads against one", f"{one['unlike'] / two:.2f}x")
     for arms, horizon in ((2, 1000), (3, 100)):
         start = time.perf_counter()
         bp.bayes_optimal(bp.Setting([coin] * arms), horizon)

@@ -86,18 +86,16 @@ class Model(ABC):
     def beliefs(self, belief: Callable[[Family], Belief]) -> list[Belief]:
         """A fresh belief about each arm, or an error that names the arm which can have none."""
         beliefs: list[Belief] = []
-        plain: dict[int, Belief] = {}  # By family, a belief that keeps only numbers.
+        plain: dict[Family, Belief] = {}  # By family, a belief that keeps only numbers.
         for name, family in zip(self.names, self.families, strict=True):
             try:
                 fresh = (
-                    plain[id(family)].clone()
-                    if id(family) in plain
-                    else belief(family.oriented(self.sign))
+                    plain[family].clone() if family in plain else belief(family.oriented(self.sign))
                 )
             except Unsupported as error:
                 raise Unsupported(f"arm {name!r}: {error}") from None
             if type(fresh) is Belief and fresh.memory is None:
-                plain[id(family)] = fresh
+                plain[family] = fresh
             beliefs.append(fresh)
         return beliefs
 
