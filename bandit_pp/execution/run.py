@@ -33,7 +33,7 @@ def require_memory(nbytes: float, remedy: str) -> None:
 
 def worker_count(workers: int | None) -> int:
     """The given number of threads, or else one for each core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = os.process_cpu_count()
     return validation.count("workers", (cores or 1) if workers is None else workers, 1, 1024)
 
 

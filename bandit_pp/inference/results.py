@@ -160,8 +160,8 @@ class Fit(Printable):
         widened = ndtri(tail / mixes) / ndtri(tail)
         return gain, float(min(gain, middle - widened * (middle - low))), float(max(gain, high))
 
-    def to_arviz(self, draws: int = 1000, *, pointwise: bool = True) -> Any:
-        """Return the fit as the installed ArviZ takes it: ``InferenceData``, or a ``DataTree``.
+    def to_arviz(self, draws: int = 1000, *, pointwise: bool = True) -> xr.DataTree:
+        """Return the fit as ArviZ takes it.
 
         The result has the groups ``posterior``, which gains each arm's ``mean``, and ``bound``.
         ``pointwise`` adds ``observed_data``, ``posterior_predictive`` and ``log_likelihood``,
@@ -175,8 +175,6 @@ class Fit(Printable):
         >>> bp.fit(log, bp.families.Bernoulli()).to_arviz().log_likelihood["reward"].shape
         (4, 250, 20)
         """
-        import arviz
-
         length = self.posterior.sizes["draw"]
         count = min(-(-validation.count("draws", draws, CHAINS) // CHAINS), length)
         kept = np.arange(count) * (length // count)
@@ -194,8 +192,6 @@ class Fit(Printable):
             places = (np.arange(CHAINS)[:, None] * length + kept).ravel()
             rng = np.random.default_rng([self.tree.attrs["seed"], 1])
             groups |= pointwise_groups(self.arms, places, rng)
-        if arviz.__version__.startswith("0."):
-            return arviz.InferenceData(**groups, warn_on_custom_groups=False)
         return xr.DataTree.from_dict(groups)
 
     def headline(self) -> str:

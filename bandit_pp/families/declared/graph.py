@@ -211,7 +211,7 @@ def _with_exact_atoms(log_density: Any, variable: Any, value: Any) -> Any:
 
     PyMC adds the continuous components' density there, which may even be infinite.
     """
-    if type(variable.owner.op).__name__ not in ("MixtureRV", "MarginalMixtureRV"):
+    if type(variable.owner.op).__name__ != "MixtureRV":
         return log_density
     _, weights, *components = variable.owner.inputs
     kinds = [type(each.owner.op).__name__ for each in components]
