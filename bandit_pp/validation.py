@@ -42,7 +42,7 @@ def array(name: str, value: Any, ndim: int = 1) -> NDArray[np.float64]:
     wanted = "a list of finite numbers" if ndim == 1 else "equally long rows of finite numbers"
     try:
         result = np.array(value, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} is {_brief(value)}. Give {wanted}.") from None
     if result.ndim != ndim:
         raise InputError(f"{name} is {_brief(value)}. Give {wanted}.")

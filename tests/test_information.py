@@ -54,7 +54,7 @@ def test_reference_constants(problem, constant, digits):
     assert sum(rival.part for rival in bound.rivals) == pytest.approx(constant, rel=digits)
     for rival in bound.rivals:  # Each is just ruled out, and just ties with the best mix.
         arms = {**bound.bandit.arms, **rival.arms}
-        divergences = list(map(bp.kl, bound.bandit.arms.values(), arms.values()))
+        divergences = list(map(bp.kl, bound.bandit.arms.values(), arms.values(), strict=True))
         assert bound.exploration.values @ divergences == pytest.approx(1, rel=1e-5)
         other = bp.allocate(normals([arm.mean for arm in arms.values()], bound.bandit.budget))
         assert other.value == pytest.approx(bound.allocation.value, rel=1e-5)

@@ -100,7 +100,7 @@ def test_skipping_draws_keeps_thompsons_pulls(family, truth, budget, minimize, m
     bandit = bp.Bandit(arms, BUDGETS[budget], minimize=minimize)
     skipping = by_rank()
     monkeypatch.setattr(thompson, "_MANY_ARMS", 10**9)
-    assert all(map(same_mean, skipping, by_rank()))
+    assert all(map(same_mean, skipping, by_rank(), strict=True))
 
 
 def test_a_poor_arm_wins_with_its_posterior_probability():

@@ -123,7 +123,7 @@ class Budget:
         """A copy that opens with these balances and, under a total, has ``rounds`` rounds left."""
         other = copy.copy(self)
         opening = self._amounts if self.rounds else self.reserve
-        carried = np.array(list(map(balances.get, self.resources, opening.tolist())))
+        carried = np.array(list(map(balances.get, self.resources, opening.tolist(), strict=True)))
         vars(other).update(
             {"_amounts": carried, "rounds": rounds} if self.rounds else {"reserve": carried}
         )

@@ -17,14 +17,12 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from numba.core import config, types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _BOUNDSCHECK = config.BOUNDSCHECK  # numba's setting from the environment.
@@ -171,17 +169,17 @@ def _build(function: Any, **options: Any) -> Any:
     return compiled
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that allocates nothing, without reference counting."""
     return _build(function, _nrt=False)
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile a small helper that only other kernels call."""
     return _build(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
-def reordering(function: F) -> F:
+def reordering[F: Callable[..., Any]](function: F) -> F:
     """Compile a small helper whose sums may be taken in any order, and so be vectorised."""
     options = {"forceinline": True, "no_cpython_wrapper": True}
     return _build(function, _nrt=False, fastmath={"reassoc", "contract"}, **options)
@@ -192,27 +190,27 @@ def compile_for(function: Any, *arguments: Any) -> None:
     function.compile(tuple(map(function.typeof_pyval, arguments)))
 
 
-def in_python(function: F) -> F:
+def in_python[F: Callable[..., Any]](function: F) -> F:
     """The plain function behind a compiled one."""
     return function.py_func  # type: ignore[attr-defined]
 
 
-def viewing(function: F) -> F:
+def viewing[F: Callable[..., Any]](function: F) -> F:
     """Compile a small helper that returns a view. numba allows that only where it may allocate."""
     return _build(function, _nrt=True, forceinline=True, no_cpython_wrapper=True)
 
 
-def internal(function: F) -> F:
+def internal[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only other kernels call."""
     return _build(function, _nrt=False, no_cpython_wrapper=True)
 
 
-def allocating(function: F) -> F:
+def allocating[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that may create arrays."""
     return _build(function, _nrt=True)
 
 
-def foreign(function: F, checked: bool = True) -> F:
+def foreign[F: Callable[..., Any]](function: F, checked: bool = True) -> F:
     """Compile code from outside the package. Checked code may also create arrays."""
     if isinstance(function, Kernel):
         return function

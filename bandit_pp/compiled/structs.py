@@ -16,7 +16,7 @@ import struct as packing
 import typing
 from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar
 
 import numba
 import numpy as np
@@ -37,7 +37,6 @@ Ints = Annotated[NDArray[np.int64], "i8", 1]
 IntMatrix = Annotated[NDArray[np.int64], "i8", 2]
 IntCube = Annotated[NDArray[np.int64], "i8", 3]
 
-S = TypeVar("S", bound="Struct")
 CompileError = NumbaError  # Raised on setting a method to a function that numba cannot compile.
 
 _WORD = ir.IntType(64)
@@ -147,7 +146,7 @@ class Struct:
         raise TypeError("A struct holds addresses, so it cannot be copied or pickled.")
 
 
-def upcast(struct: S, base: type[Struct]) -> S:
+def upcast[S: "Struct"](struct: S, base: type[Struct]) -> S:
     """Make a struct enter kernels as its base, so that they compile once for all subclasses.
 
     Its methods still receive it as its own subclass.

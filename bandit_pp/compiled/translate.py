@@ -191,7 +191,7 @@ class Translator:
         """Apply an indexing or reshaping operation directly to the arrays of terms."""
         if computed := [i for i in range(data, len(args)) if _is_symbolic(args[i])]:
             return self._among_indices(node, args, data, computed)
-        indices = map(_concrete, args[data:], node.inputs[data:])
+        indices = map(_concrete, args[data:], node.inputs[data:], strict=True)
         moved = [arg.copy() for arg in args[:data]]
         if type(node.op).__name__ == "CumOp" or data == 2:  # These do arithmetic.
             moved = [self._each(functools.partial(self._as, "float64"), arg) for arg in moved]
@@ -346,7 +346,7 @@ class Translator:
             lookup = dict(zip(terms, values, strict=True))
             fill = functools.partial(self._each, lambda entry: lookup.get(entry, entry))
             filled = [fill(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
-            return run(*map(_concrete, filled, node.inputs))
+            return run(*map(_concrete, filled, node.inputs, strict=True))
 
         def entry(which: int, where: tuple[int, ...]) -> Any:
             template = self._callback(

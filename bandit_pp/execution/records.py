@@ -21,7 +21,7 @@ def difference(stored: Any, given: Any, *, code: bool = True) -> list[str]:
                 return [key, odd[0]]
             return next(([key, *path] for k in keys if (path := compare(old[k], new[k], k))), [])
         if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-            return next(filter(None, map(compare, old, new, [key] * len(old))), [])
+            return next(filter(None, map(compare, old, new, [key] * len(old), strict=True)), [])
         if key == "signature" and isinstance(old, float) and isinstance(new, float):
             return [] if math.isclose(old, new, rel_tol=1e-8, abs_tol=1e-7) else ["model"]
         is_digest = key == "model" or (key == "digest" and not code)

@@ -36,14 +36,14 @@ def stored_attributes(path: str | os.PathLike[str]) -> dict[str, Any]:
     file = local_path("store", path) / "zarr.json"
     try:
         return json.loads(file.read_bytes()).get("attributes", {})
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
 
 
 def _agrees(stored: Any, given: Any) -> bool:
     try:
         return stored == given or is_same(json.loads(stored), json.loads(given))
-    except (TypeError, ValueError):  # They are no JSON.
+    except TypeError, ValueError:  # They are no JSON.
         return False
 
 

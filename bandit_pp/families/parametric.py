@@ -1,7 +1,7 @@
 """A family with every member that its PyMC model allows: a built-in one, or a declared one."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from bandit_pp.families.finite import Finite, list_candidates
 from bandit_pp.families.members import Parameters
 from bandit_pp.learners import candidates
 from bandit_pp.learners.belief import Belief, make_belief
-
-L = TypeVar("L", bound=Laws)
 
 
 class Parametric(Family):
@@ -88,7 +86,7 @@ class Parametric(Family):
             raise InputError(f"{self} needs a value for {' and '.join(missing)}. Add it by name.")
         return {name: values[name] for name in self.parameters} | values
 
-    def laws(self, members: Sequence[Parameters], kind: type[L] = Laws) -> L:  # type: ignore[assignment]
+    def laws[L: Laws](self, members: Sequence[Parameters], kind: type[L] = Laws) -> L:  # type: ignore[assignment]
         """The members in compiled form."""
         rows = [self.row(parameters) for parameters in members]
         if len(rows) > 1 and len(widths := set(map(len, rows))) > 1:  # As ARMA orders may differ.

@@ -66,7 +66,7 @@ def log_posterior(family: Declared, sample: Sample, point: Any) -> Any:
 def _has_gradient(model: Any) -> bool:
     try:
         model.dlogp()
-    except (NotImplementedError, NullTypeGradError):
+    except NotImplementedError, NullTypeGradError:
         return False
     return True
 

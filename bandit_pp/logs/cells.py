@@ -87,7 +87,7 @@ class Column:
         """Return each row's code (-1 if empty) and the names, in order of appearance."""
         try:
             codes, values = self.cells.factorize()
-        except (TypeError, pa.ArrowException):
+        except TypeError, pa.ArrowException:
             self.require(self.cells.map(pd.api.types.is_scalar), "Give one name in each cell.")
             raise
         names = [*map(_name, values), ""]  # The code of a missing value is -1.

@@ -77,7 +77,7 @@ def read_table(source: Any, names: set[str], sheet: str | int | None, encoding: 
         return _parquet(data, path.name)
     try:
         codecs.lookup(encoding)
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         raise InputError(f"encoding is {encoding!r}. Give a name such as 'cp1252'.") from None
     try:
         return _csv(data if encoding == UTF8 else data.decode(encoding).encode(), path.name, names)

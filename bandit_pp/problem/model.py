@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,7 +28,6 @@ from bandit_pp.problem.independent_rivals import IndependentRivals
 from bandit_pp.problem.rivals import Challenges, RivalSearch
 
 Point = Sequence[Parameters]  # The parameters as each arm sees them.
-L = TypeVar("L", bound=Laws)
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Model(ABC):
         """Each arm's divergence, or its rate, from one point to another."""
         return np.array([f.kl(p, q) for f, p, q in zip(self.families, point, other, strict=True)])
 
-    def sources(self, points: Sequence[Point], kind: type[L]) -> list[L]:
+    def sources[L: Laws](self, points: Sequence[Point], kind: type[L]) -> list[L]:
         """Each arm's laws at some points in compiled form, ready to give observations."""
         by_arm = zip(self.families, zip(*points, strict=True), strict=True)
         return [family.samplers(members, kind) for family, members in by_arm]

@@ -77,7 +77,15 @@ class Runs:
         setting, members = self.truths.setting, [each[rows] for each in self.truths.members]
         laws = setting.model.sources(list(zip(*members, strict=True)), loop.Source)
         sources = list(
-            map(_connect, laws, setting.families, members, policy.believed(setting), state.arms)
+            map(
+                _connect,
+                laws,
+                setting.families,
+                members,
+                policy.believed(setting),
+                state.arms,
+                strict=True,
+            )
         )
         linked = bool(setting.model.joint and setting.model.joint.members)
         if linked and not sources[0].shared:

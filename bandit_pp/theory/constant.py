@@ -110,7 +110,7 @@ def bounds(
     gaps, slow = solved.gaps, searched is not None and (model.searches or large)
     if searched and slow:
         gaps = np.where(np.arange(size)[:, None] % max(size // searched, 1), np.nan, gaps)
-    with progress_bar((gaps < np.inf).sum(), "infima", None if slow else False) as bar:
+    with progress_bar(int((gaps < np.inf).sum()), "infima", None if slow else False) as bar:
         kl_inf = model.infima(batch, gaps, solved.slack, bar.update)
     found = constants(model, batch, solved, kl_inf, _FOR_DRAWS if slow else TOLERANCE)
     return {

@@ -199,6 +199,6 @@ def solve(programs: Programs, search: RivalSearch, tolerance: float) -> Solution
     # The bounds can meet while the linear program still has many solutions, most not feasible.
     with np.errstate(invalid="ignore"):
         apart = np.nansum(abs(feasible - out.pulls) * programs.units[:, :arms], axis=1)
-        loose = (out.upper <= out.lower * (1 + tolerance)) & (apart > 0.01 * out.upper)
-    out.pulls[loose] = feasible[loose] * (out.lower[loose] / out.upper[loose])[:, None]
+        flat = (out.upper <= out.lower * (1 + tolerance)) & (apart > 0.01 * out.upper)
+    out.pulls[flat] = feasible[flat] * (out.lower[flat] / out.upper[flat])[:, None]
     return out

@@ -161,7 +161,7 @@ class MarkovChain(Listed, Dependent, Accelerated):  # type: ignore[misc]
 
     def kl(self, parameters: Parameters, other: Parameters) -> float:
         (stationary, rows), (_, rivals) = self._chain(parameters), self._chain(other)
-        return float(stationary @ list(map(relative_entropy, rows, rivals)))
+        return float(stationary @ list(map(relative_entropy, rows, rivals, strict=True)))
 
     def _tilted(self, parameters: Parameters, other: Parameters, power: float) -> list[Floats]:
         pairs = zip(self._chain(parameters), self._chain(other), strict=True)

@@ -251,7 +251,7 @@ def _as_prior(name: str, given: Any) -> Prior:
         )
     try:
         return Prior(**_as_plain(given))
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         return Prior(getattr(given.owner.op, "_print_name", ["distribution"])[0], given)
 
 

@@ -125,7 +125,7 @@ class Coordinates:
                 self._terms | {value: program.x},
             )
             terms = [t for each in gradients for t in program.translate(each, extra, strict).flat]
-        except (NotImplementedError, NullTypeGradError, Untranslatable):
+        except NotImplementedError, NullTypeGradError, Untranslatable:
             return None
         body = program.assign([f"out[{k}, i]" for k in range(len(terms))], terms, {})
         lines = ["out = np.empty((len(u), len(nodes)))", "for i, x in enumerate(nodes):"]
