@@ -7,6 +7,7 @@ from scipy import integrate, stats
 from support import COIN, FALSE_ALARM, NOISY, F, P, same_mean
 
 import bandit_pp as bp
+from bandit_pp.budgets import simplex
 from bandit_pp.compiled.compiler import internal
 from bandit_pp.policies import block_ucb, imed, indices, lean_ucb, thompson, ucb1
 
@@ -69,6 +70,24 @@ def test_the_default_policy_takes_the_highest_bound(family, budget, monkeypatch)
 
     monkeypatch.setattr(P.LeanUCB, "rules", every_arm)
     assert (skipping == pulls(bandit, P.LeanUCB())).all()
+
+
+@pytest.mark.parametrize("resources", [1, 2, 5])
+@pytest.mark.parametrize("name", ["UCB1", "KLUCB", "LeanUCB", "IMED", "BlockUCB"])
+def test_a_shortlist_in_the_program_changes_no_choice(name, resources, monkeypatch):
+    rng, names = np.random.default_rng(resources), list("abcde")[:resources]
+    costs = {each: [1, *rng.uniform(1, 10, 249)] for each in names}
+    amounts = {each: 4000 * rng.uniform(3, 5) for each in names}
+    budget = (
+        bp.Budget(costs, total=amounts, rounds=4000)
+        if resources == 2
+        else bp.Budget(costs, dict.fromkeys(names, 4.1))
+    )
+    bandit = bp.Bandit([NOISY.at(mu=mu) for mu in rng.normal(size=250)], budget)
+    shortlisted = pulls(bandit, getattr(P, name)(), workers=2)
+    assert (shortlisted == pulls(bandit, getattr(P, name)(), workers=1)).all()
+    monkeypatch.setattr(simplex, "_FEWEST_FOR_SHORTLIST", 10**9)
+    assert (shortlisted == pulls(bandit, getattr(P, name)())).all()
 
 
 def test_the_block_policy_inflates_the_best_arm(monkeypatch):

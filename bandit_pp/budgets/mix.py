@@ -248,7 +248,9 @@ def follow(mix: Mix, now: int) -> Choice:
         for row in range(len(lp.basis)):
             arm = lp.basis[row]
             if is_neglected(mix, row, now):
-                rarer = mix.earmark < 0 or arms[arm].asked < arms[mix.earmark].asked
+                other = mix.earmark  # Ties go by rank, since the order of rows has no meaning.
+                turns = (arms[arm].asked, lp.rank[arm]), (arms[other].asked, lp.rank[other])
+                rarer = other < 0 or turns[0] < turns[1]
                 if rarer and not payable(mix.ledger, arm):
                     mix.earmark = arm
     if mix.earmark < 0:

@@ -4,6 +4,9 @@ Maximise :math:`\sum_j s_j x_j` over shares :math:`x \ge 0` with :math:`\sum_j x
 :math:`\sum_j (c_{jl} - C_l) x_j \le 0` for each resource. Costs never change within a problem,
 so a basis stays feasible when the scores :math:`s` move, and most solves need no pivot.
 
+Among many arms, pivots look first at a *shortlist* of those that lately came close to entering
+(partial pricing). One pass over all arms then confirms the optimum, or refills the shortlist.
+
 Every tolerance is relative to the terms of the sum that it judges, so none depends on units.
 """
 
@@ -12,12 +15,15 @@ import numpy as np
 from bandit_pp.compiled.arrays import copy, fill, first_ranked, highest, larger
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.control import UNWATCHED, Control
+from bandit_pp.compiled.maxima import find_at_least
 from bandit_pp.compiled.structs import IntMatrix, Ints, Matrix, Struct, Vector, zeros
 
 CANCELLED = 1e-12  # A sum this much smaller than its terms is zero.
 ROUNDING = 4e-16
 _FEW_ROWS = 8
 _MANY_ARMS = 24  # From here on, all arms are priced in one vectorised loop.
+_FEWEST_FOR_SHORTLIST = 200  # Arms.
+_SHORTLIST, _REFILL = 32, 12  # Its length, and about how many arms join it at once.
 
 
 class Simplex(Struct):
@@ -38,6 +44,13 @@ class Simplex(Struct):
     weights: Vector  # The last column given to ``gap``, expressed in the basis.
     excesses: Vector  # Working memory, by arm: minus its reduced cost,
     net_scores: Vector  # and its score less the price of all but three resources.
+    shortlist: Ints  # A ring of arms. It is empty if the arms are few.
+    listed: int  # How many have joined it.
+    places: Ints  # By arm, one more than its place in the ring; 0 if it has none.
+    listed_costs: Matrix  # (resource, place)
+    listed_excesses: Vector  # Working memory, by place,
+    joining: Ints  # and for the arms that are about to join.
+    margin: float  # An arm joins if its excess is within this of the highest.
     control: Control  # Its stop flag ends any search at the next pivot.
 
 
@@ -57,6 +70,11 @@ def new_simplex(net: Matrix) -> Simplex:
         by_row=by_row,
         excesses=zeros(arms),
         net_scores=zeros(arms),
+        shortlist=zeros(_SHORTLIST * (arms >= _FEWEST_FOR_SHORTLIST), dtype=np.int64),
+        places=zeros(arms, dtype=np.int64),
+        listed_costs=zeros(resources, _SHORTLIST),
+        listed_excesses=zeros(_SHORTLIST),
+        joining=zeros(2 * _REFILL, dtype=np.int64),
         scores=zeros(size),
         errors=zeros(size),
         allowed=allowed,
@@ -74,6 +92,8 @@ def new_simplex(net: Matrix) -> Simplex:
 def set_cost(lp: Simplex, arm: int, resource: int, cost: float) -> None:
     """Change one net cost."""
     lp.columns[arm, resource] = lp.by_row[resource, arm] = cost
+    if lp.places[arm]:
+        lp.listed_costs[resource, lp.places[arm] - 1] = cost
 
 
 @inline
@@ -204,7 +224,10 @@ def _price_arms(lp: Simplex, scores: Vector) -> float:
     b = lp.prices[1] if last > 1 else 0.0
     c = lp.prices[2] if last > 2 else 0.0
     origin, value = lp.origin, lp.prices[last]
-    for arm in range(len(out)):
+    for arm in range(len(out) if last == 1 else 0):  # The usual case takes half the time.
+        excess = scores[arm] - origin - a * first[arm] - value
+        out[arm], top = excess, larger(top, excess)
+    for arm in range(0 if last == 1 else len(out)):
         excess = scores[arm] - origin - a * first[arm] - b * second[arm] - c * third[arm] - value
         out[arm], top = excess, larger(top, excess)
     return top
@@ -256,9 +279,55 @@ def _leaving(lp: Simplex) -> int:
     return best
 
 
+@inline
+def suggest(lp: Simplex, arm: int) -> None:
+    """Put an arm on the shortlist, in place of the oldest. That can save time, and no more."""
+    if len(lp.shortlist) and not lp.places[arm]:
+        place = lp.listed % _SHORTLIST
+        if lp.listed >= _SHORTLIST:
+            lp.places[lp.shortlist[place]] = 0
+        lp.shortlist[place], lp.places[arm], lp.listed = arm, place + 1, lp.listed + 1
+        for resource in range(len(lp.listed_costs)):
+            lp.listed_costs[resource, place] = lp.columns[arm, resource]
+
+
+@internal
+def _refill(lp: Simplex, top: float) -> None:
+    """Shortlist the arms near the highest excess: all or none of them, so that ties stay fair."""
+    lp.margin = lp.margin if 0.0 < lp.margin < np.inf else top
+    count = find_at_least(lp.excesses, top - lp.margin, lp.joining)
+    for arm in lp.joining[: count if count <= len(lp.joining) else 0]:
+        suggest(lp, arm)
+    lp.margin *= 1.25 if count < _REFILL else 0.8
+
+
+@inline
+def _entering_from_shortlist(lp: Simplex) -> int:
+    listed, excesses, last = lp.shortlist[: lp.listed], lp.listed_excesses, len(lp.prices) - 1
+    scores, origin, value = lp.scores, lp.origin, lp.prices[last]
+    excesses = excesses[: len(listed)]
+    for place in range(len(listed)):
+        excesses[place] = scores[np.uint64(listed[place])] - origin - value
+    for resource in range(last):
+        costs, unit = lp.listed_costs[resource], lp.prices[resource]
+        for place in range(len(listed)):
+            excesses[place] -= unit * costs[place]
+    for arm in lp.basis:  # Rounding must not make a basic arm look better than itself.
+        if arm < lp.arms and lp.places[arm]:
+            excesses[lp.places[arm] - 1] = 0.0
+    best, top = -1, highest(excesses)
+    for place in range(len(listed) if top > 0.0 else 0):
+        arm = listed[place]
+        if excesses[place] == top and lp.allowed[arm]:
+            best = arm if best < 0 or lp.rank[arm] < lp.rank[best] else best
+    return best
+
+
 @internal
 def _entering_among_many(lp: Simplex) -> int:
-    kept, excesses = lp.work[0], lp.excesses
+    kept, excesses, best = lp.work[0], lp.excesses, _entering_from_shortlist(lp)
+    if best >= 0:
+        return best
     for row in range(len(lp.basis)):  # Rounding must not make a basic arm look better than itself.
         kept[row], lp.scores[lp.basis[row]] = lp.scores[lp.basis[row]], -np.inf
     top = find_excesses(lp)
@@ -270,6 +339,8 @@ def _entering_among_many(lp: Simplex) -> int:
             excesses[arm] = excesses[arm] if lp.allowed[arm] else 0.0
         top = highest(excesses)
         best = first_ranked(excesses, top, lp.rank) if top > 0.0 else -1
+    if best >= 0 and len(lp.shortlist):
+        _refill(lp, top)
     for column in range(lp.arms, len(lp.scores) - 1):
         excess = -reduced_cost(lp, column)
         if excess > max(top, 0.0) and lp.allowed[column] and not is_basic(lp, column):
@@ -292,6 +363,25 @@ def _entering(lp: Simplex, careful: bool, by_rank: bool) -> int:
     return best
 
 
+@inline
+def _pivot(lp: Simplex, column: int) -> None:
+    """Bring in the column that was last given to ``gap``."""
+    row = _leaving(lp)
+    if lp.basis[row] < lp.arms:
+        suggest(lp, lp.basis[row])
+    lp.basis[row] = column
+    factorise(lp)
+
+
+@internal
+def improve(lp: Simplex) -> None:
+    """Make one pivot if the shortlist offers it, without a pass over all arms."""
+    price(lp)
+    column = _entering_from_shortlist(lp)
+    if column >= 0 and gap(lp, column)[0] < 0.0:
+        _pivot(lp, column)
+
+
 @internal
 def solve(lp: Simplex) -> float:
     """Pivot to an optimal basis and return the value. Uses Bland's rule if pivots may cycle."""
@@ -304,8 +394,7 @@ def solve(lp: Simplex) -> float:
         if gap(lp, column)[0] >= 0.0:
             careful = True  # The best column only ties; judge each one against its own error.
             continue
-        lp.basis[_leaving(lp)] = column
-        factorise(lp)
+        _pivot(lp, column)
     raise ArithmeticError("The allocation program did not settle. Check the costs' precision.")
 
 
@@ -313,6 +402,9 @@ def solve(lp: Simplex) -> float:
 def find_feasible(lp: Simplex) -> bool:
     """Find a feasible basis among the allowed columns, if there is one. Overwrites the scores."""
     artificial = len(lp.scores) - 1
+    for arm in lp.shortlist[: lp.listed]:  # So that no run depends on the one before.
+        lp.places[arm] = 0
+    lp.listed, lp.margin = 0, 0.0
     for i in range(len(lp.basis)):
         lp.basis[i] = lp.arms + i
     for column in range(artificial):

@@ -82,6 +82,18 @@ def list_at_least(maxima: Maxima, bar: float, out: Ints) -> int:
     return count
 
 
+@internal
+def find_at_least(values: Vector, bar: float, out: Ints) -> int:
+    """Count the values that are at least ``bar``, and write as many of their indices as fit."""
+    count = 0
+    for first in range(0, len(values), 64):
+        places = _reaching(values[first : first + 64], bar)
+        while places:
+            out[min(count, len(out) - 1)], count = first + trailing_zeros(places), count + 1
+            places &= places - 1
+    return count
+
+
 @inline
 def place_of_top(maxima: Maxima) -> int:
     """The first place that has the maximum."""

@@ -175,7 +175,7 @@ def _polish(land: _Landscape, start: Floats, gradients: Gradients | None) -> lis
         step = 1e-4 * np.cos(np.arange(len(x)) + 1.0)
         for function, slope in zip((objective, constraint), slopes(x), strict=True):
             change = (function(x + step) - function(x - step)) / 2
-            exact &= abs(change - slope @ step) < 1e-2 * np.linalg.norm(slope * step)
+            exact &= bool(abs(change - slope @ step) < 1e-2 * np.linalg.norm(slope * step))
     bound = {"type": "ineq", "fun": constraint} | ({"jac": lambda x: slopes(x)[1]} if exact else {})
     jacobian = (lambda x: slopes(x)[0]) if exact else "3-point"
     options = {"ftol": 1e-11, "maxiter": 60, "finite_diff_rel_step": 1e-4}

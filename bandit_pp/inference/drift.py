@@ -69,7 +69,7 @@ class Periods:
         sizes, rewards = np.bincount(arms, counts), log["reward"].to_numpy() - log["reward"].iloc[0]
         self.means = np.bincount(arms, counts * rewards) / sizes
         residuals = rewards - self.means[arms]
-        length = sizes.sum() / _FEWEST_PERIODS
+        length = float(sizes.sum()) / _FEWEST_PERIODS
         length = length if dependent else min(length, max(_PULLS_A_PERIOD, 4 * len(sizes)))
         periods = _periods(log["time"].values, counts, max(length, 2))
         pulls, sums = (

@@ -89,8 +89,8 @@ def legend(ax: Axes, entries: Mapping[Any, Any], **options: Any) -> None:
     """Add a legend of handles by label, unless there are too many to read."""
     if 0 < len(entries) <= MOST_LABELS:
         blanks = [" "] * len(entries)  # matplotlib would hide a label that starts with "_".
-        options = {"frameon": False, "fontsize": "small"} | options
+        styled: dict[str, Any] = {"frameon": False, "fontsize": "small"} | options
         for text, label in zip(
-            ax.legend(entries.values(), blanks, **options).get_texts(), entries, strict=True
+            ax.legend(entries.values(), blanks, **styled).get_texts(), entries, strict=True
         ):
             text.set(text=short(label), parse_math=False)

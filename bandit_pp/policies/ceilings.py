@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from bandit_pp.budgets.mix import Mix, follow
-from bandit_pp.budgets.simplex import is_basic, solve
+from bandit_pp.budgets.simplex import improve, is_basic, solve
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Ints, Vector, vectors, zeros
@@ -160,18 +160,22 @@ def _mix_chooser(score: Score) -> Choose:
     def choose_mix(state: CeilingState) -> int:
         restore(state)
         lp, t = state.mix.simplex, float(state.round)
-        log_t, solves = np.log(t), 0
+        # The first solve is likely to bring in a ceiling, so a guess at its result is enough.
+        log_t, solves, guesses = np.log(t), 0, int(lp.listed > 0)
         while True:  # A basis of exact scores that beats the ceilings is optimal.
-            settled = solves > 0
+            settled = solves > guesses
             for arm in lp.basis:
                 if arm < lp.arms and state.exact_at[arm] != t:
                     lp.scores[arm], settled = score(state, arm, t, log_t), False
                     mark_stale(state, arm, t)
             if settled:
                 break
-            solve(lp)
+            if solves < guesses:
+                improve(lp)
+            else:
+                solve(lp)
             solves += 1
-        state.wasted += max(solves - 2, 0) * (2.0 + lp.arms / 100)
+        state.wasted += max(solves - 2, 0) * (2.0 + lp.arms / 500)
         return from_mix(state, follow(state.mix, state.round))
 
     return choose_mix
