@@ -58,6 +58,7 @@ class Mix(Struct):
 
     restart: Callable[[Stream], None]
     pace: Callable[[], None]
+    save_for: Callable[[int, int], int]
 
 
 @inline
@@ -132,6 +133,7 @@ def new_mix(ledger: Ledger, units: Units, usable: Ints, arms: Sequence[Belief]) 
         scale=1 / units.size,
         working_balance=working,
         restart=_restart,
+        save_for=_save_for,
         **vectors(resources, "set_aside", "extra"),
     )
     if ledger.rounds:
@@ -201,7 +203,7 @@ def track(mix: Mix) -> Choice:
 
 
 @internal
-def save_for(mix: Mix, target: int, now: int) -> int:
+def _save_for(mix: Mix, target: int, now: int) -> int:
     """Return ``target`` if payable. Otherwise save for it, with the mix's arms if they can."""
     ledger, lp = mix.ledger, mix.simplex
     if payable(ledger, target):
@@ -255,7 +257,7 @@ def follow(mix: Mix, now: int) -> Choice:
                     mix.earmark = arm
     if mix.earmark < 0:
         return track(mix)
-    arm = save_for(mix, mix.earmark, now)
+    arm = mix.save_for(mix.earmark, now)
     if arm == mix.earmark:
         mix.earmark = -1
     return arm, mix.earmark >= 0

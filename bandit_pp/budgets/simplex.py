@@ -10,6 +10,8 @@ Among many arms, pivots look first at a *shortlist* of those that lately came cl
 Every tolerance is relative to the terms of the sum that it judges, so none depends on units.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bandit_pp.compiled.arrays import copy, fill, first_ranked, highest, larger
@@ -53,6 +55,8 @@ class Simplex(Struct):
     margin: float  # An arm joins if its excess is within this of the highest.
     control: Control  # Its stop flag ends any search at the next pivot.
 
+    optimise: Callable[[], float]
+
 
 def new_simplex(net: Matrix) -> Simplex:
     """Set up the program for net costs of shape (arm, resource)."""
@@ -85,6 +89,7 @@ def new_simplex(net: Matrix) -> Simplex:
         prices=zeros(rows),
         weights=zeros(rows),
         control=UNWATCHED,
+        optimise=_optimise,
     )
 
 
@@ -382,8 +387,14 @@ def improve(lp: Simplex) -> None:
         _pivot(lp, column)
 
 
-@internal
+@inline
 def solve(lp: Simplex) -> float:
+    """Solve the program. Through a method, the solver is not compiled again into each caller."""
+    return lp.optimise()
+
+
+@internal
+def _optimise(lp: Simplex) -> float:
     """Pivot to an optimal basis and return the value. Uses Bland's rule if pivots may cycle."""
     careful = False
     for step in range(1_000_000):

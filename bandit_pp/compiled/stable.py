@@ -9,7 +9,8 @@ from typing import Any
 
 import pytensor.scalar as ps
 
-from bandit_pp.compiled.tape import Tape, Term, is_constant, kind_of, log_add_exp
+from bandit_pp.compiled.operations import log_add_exp
+from bandit_pp.compiled.tape import Tape, Term, is_constant, kind_of
 
 _COMPLEMENTS = {"GammaInc": ps.gammaincc, "GammaIncC": ps.gammainc, "Erf": ps.erfc}
 

@@ -8,23 +8,18 @@ member of a family, which takes normalising constants out of the simulation loop
 """
 
 import ctypes
-import functools
-import hashlib
-import importlib.metadata
 import math
 import re
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.scalar as ps
-from pytensor.link.numba.dispatch import numba_funcify
 
 from bandit_pp.compiled import random
 from bandit_pp.compiled.compiler import generated
+from bandit_pp.compiled.operations import cache_key, for_numba, for_python, log_add_exp, node_of
 
 OBSERVED = frozenset({"x", "previous", "memory", "stream"})  # Sources other than parameters.
 
@@ -86,68 +81,9 @@ def text(value: Any) -> str:
     return f"({np.asarray(value, dtype_of(value)).item()!r})"
 
 
-def _log_add_exp() -> Any:
-    a, b = ps.float64("a"), ps.float64("b")
-    distance = ps.switch(ps.eq(a, b), np.float64(0), abs(a - b))  # Avoids inf - inf.
-    return ps.Composite([a, b], [ps.maximum(a, b) + ps.softplus(-distance)])
-
-
-log_add_exp = _log_add_exp()
 _NEUTRAL = {ps.add: 0, ps.mul: 1, log_add_exp: -math.inf, ps.and_: True, ps.or_: False}
 _ABSORBING = {ps.add: -math.inf, ps.and_: False, ps.or_: True}
 _NAMES = {log_add_exp: "LogAddExp", ps.maximum: "Maximum", ps.minimum: "Minimum"}
-
-
-@functools.cache
-def _node(op: Any, dtypes: tuple[str, ...]) -> Any:
-    return op.make_node(*(ps.get_scalar_type(dtype)() for dtype in dtypes))
-
-
-@functools.cache
-def _interpreted(op: Any, dtypes: tuple[str, ...]) -> Callable[..., Any]:
-    result = np.dtype(_node(op, dtypes).outputs[0].dtype).type
-    if op is log_add_exp:  # A Composite would be linked anew for each call.
-        return np.logaddexp
-    return lambda *args: result(op.impl(*args))
-
-
-@functools.cache
-def _compiled(op: Any, dtypes: tuple[str, ...]) -> Any:
-    with pytensor.config.change_flags(numba__fastmath=False), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # That an operation runs in object mode.
-        function = numba_funcify(op, node=_node(op, dtypes))
-    if getattr(function, "overloads", True) == {}:  # A symbol's name must tell what it computes.
-        function.py_func.__qualname__ += "_" + _hashed(_identity(op, dtypes) or "")
-    return function
-
-
-def _hashed(content: str) -> str:
-    return hashlib.sha256(content.encode()).hexdigest()[:32]
-
-
-@functools.cache
-def _versions() -> str:
-    return " ".join(map(importlib.metadata.version, ("pytensor", "numpy", "scipy", "llvmlite")))
-
-
-@functools.cache
-def _identity(op: Any, dtypes: tuple[str, ...]) -> str | None:
-    """A string that identifies an operation in any process; None for a custom operation."""
-    kind = type(op)
-    own = kind.__module__.startswith("pytensor.scalar.") and not hasattr(op, "fgraph")
-    if not (own or op is log_add_exp):
-        return None
-    settings = [(name, str(getattr(op, name))) for name in getattr(op, "__props__", ())]
-    result = _node(op, dtypes).outputs[0].dtype
-    return f"{kind.__module__}.{kind.__qualname__}{settings}{dtypes}{result}"
-
-
-def renumbered(source: str) -> str:
-    """Name terms in order of appearance, so that a digest depends on the formulas alone."""
-    names: dict[str, str] = {}
-    return re.sub(
-        r"(?:\bv|_)\d+", lambda found: names.setdefault(found[0], f"v{len(names)}"), source
-    )
 
 
 def _simplified(op: Any, args: Sequence[Any]) -> Any:
@@ -185,8 +121,8 @@ class Tape:
         if not any(isinstance(arg, Term) for arg in args):
             with np.errstate(all="ignore"):
                 values = (np.asarray(*each)[()] for each in zip(args, dtypes, strict=True))
-                return _interpreted(op, dtypes)(*values)
-        return self._term((op, *map(text, args)), op, args, _node(op, dtypes).outputs[0].dtype)
+                return for_python(op, dtypes)(*values)
+        return self._term((op, *map(text, args)), op, args, node_of(op, dtypes).outputs[0].dtype)
 
     def call(self, template: str, *args: Any) -> Term:
         """A draw or a callback, written with ``{0}``, ``{1}``, ... for its arguments."""
@@ -273,7 +209,7 @@ class Tape:
         scope = {"np": np, "inf": math.inf, "nan": math.nan, "random": random, "__name__": __name__}
         for key, name in self._operations.items():
             if f"{name}(" in source:
-                scope[name] = (_compiled if compiled else _interpreted)(*key)
+                scope[name] = (for_numba if compiled else for_python)(*key)
         scope |= {name: pair[compiled] for name, pair in self._callbacks.items()}
         exec(source, scope)
         function: Any = scope["generated"]
@@ -285,10 +221,9 @@ class Tape:
         """The key of a function in the disk cache; None if it calls code that is not PyTensor's."""
         keys = {name: key for key, name in self._operations.items()}
         called = dict.fromkeys(re.findall(r"(\w+)\(", source))
-        identities = [_identity(*keys[name]) for name in called if name in keys]
-        if None in identities or called.keys() & self._callbacks.keys():
+        if called.keys() & self._callbacks.keys():
             return None
-        return _hashed(f"{renumbered(source)}{identities}{_versions()}")
+        return cache_key(source, [keys[name] for name in called if name in keys])
 
     def function(self, arguments: str, outputs: Sequence[Any]) -> Callable[..., list[Any]]:
         """A Python function that returns the outputs."""

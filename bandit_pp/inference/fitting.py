@@ -24,7 +24,7 @@ from bandit_pp.inference.tree import fit_groups
 from bandit_pp.logs.reading import outcome_name, read_log
 from bandit_pp.logs.samples import split, with_arms_of
 from bandit_pp.problem import Bandit, Budget, Setting
-from bandit_pp.theory.constant import bounds
+from bandit_pp.theory.batch import bounds
 
 
 def fit(

@@ -16,7 +16,7 @@ from bandit_pp.families.results import CHAINS
 from bandit_pp.inference.posteriors import FittedArm
 from bandit_pp.inference.replicates import Replicator
 from bandit_pp.problem import Setting
-from bandit_pp.theory.constant import VARIABLES
+from bandit_pp.theory.batch import VARIABLES
 
 
 def _chains(values: Floats) -> Floats:

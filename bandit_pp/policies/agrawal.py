@@ -7,9 +7,9 @@ from bandit_pp.families import Normal
 from bandit_pp.families.base import Family
 from bandit_pp.families.builtin.closed_form import OneParameter
 from bandit_pp.learners.belief import Belief
-from bandit_pp.policies.ceilings import UpperBoundPolicy
 from bandit_pp.policies.indices import Score
 from bandit_pp.policies.kl_ucb import upper_bound
+from bandit_pp.policies.upper_bound import UpperBoundPolicy
 from bandit_pp.problem import Setting
 
 

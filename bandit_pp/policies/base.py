@@ -151,8 +151,8 @@ class Policy:
             settings=self.constants(setting),
             memory=zeros(validation.count("slots", self.slots, 0), arms),
             scores=zeros(arms),
-            spend=indices.take_mix if mix else indices.take_best,
         )
+        state.inherit(State, spend=indices.take_mix if mix else indices.take_best)
         self.connect(state, setting)
         try:
             choose, observe = self.rules(setting)

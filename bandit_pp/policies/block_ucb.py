@@ -18,7 +18,6 @@ from bandit_pp.learners.belief import HUGE, optimistic_mean
 from bandit_pp.policies.base import Rules
 from bandit_pp.policies.ceilings import (
     CeilingState,
-    UpperBoundPolicy,
     ceiling_fields,
     expired,
     mark_stale,
@@ -29,6 +28,7 @@ from bandit_pp.policies.ceilings import (
 from bandit_pp.policies.indices import Choose, Score, from_mix
 from bandit_pp.policies.kl_ucb import upper_bound
 from bandit_pp.policies.state import State
+from bandit_pp.policies.upper_bound import UpperBoundPolicy
 from bandit_pp.problem import Setting
 
 _MOST_BASES = 600  # Up to this many bases, the program's vertices are enumerated in advance.

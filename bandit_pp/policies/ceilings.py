@@ -8,20 +8,16 @@ degenerate vertex the mix is the same, but its pulls may come in another order.
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bandit_pp.budgets.mix import Mix, follow
+from bandit_pp.budgets.mix import follow
 from bandit_pp.budgets.simplex import improve, is_basic, solve
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Ints, Vector, vectors, zeros
-from bandit_pp.learners.belief import Belief
-from bandit_pp.policies.base import Policy, Rules
-from bandit_pp.policies.indices import Choose, Score, every_round, from_mix
-from bandit_pp.policies.state import State
+from bandit_pp.policies.indices import Choose, Score, from_mix
 from bandit_pp.policies.tournament import (
     Ceiling,
     TournamentState,
@@ -184,24 +180,3 @@ def _mix_chooser(score: Score) -> Choose:
 def under_ceilings(score: Score, setting: Setting) -> Choose:
     """Build a ``choose`` that scores only the arms which their ceilings do not rule out."""
     return _mix_chooser(score) if setting.budget else _arm_chooser(score)
-
-
-@dataclass(frozen=True)
-class UpperBoundPolicy(Policy):
-    """A policy whose score is an upper confidence bound at a level that grows with time."""
-
-    needs = ("upper",)
-    handles_dependence = True
-
-    def own_state(self, setting: Setting, mix: Mix | None) -> State:
-        return CeilingState(**ceiling_fields(len(setting.names), len(setting.names) / 2))
-
-    def connect(self, state: CeilingState, setting: Setting) -> None:  # type: ignore[override]
-        kinds = {(type(belief), belief.upper, belief.shape) for belief in state.arms}
-        state.alike = len(kinds) == 1 and kinds.pop()[0] is Belief and state.arms[0].learn is None
-
-    def rules(self, setting: Setting) -> Rules:
-        score: Any = self.compiled_score()
-        if self.model(setting).joint:  # Any arm's data may raise any other's score.
-            return every_round(score, setting.budget is not None), None
-        return under_ceilings(score, setting), void_on_new_data

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.budgets.mix import Mix, save_for
+from bandit_pp.budgets.mix import Mix
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal
 from bandit_pp.compiled.structs import Vector, vectors
@@ -120,7 +120,7 @@ def _choose(state: IdentifyState) -> int:
         _plan(state)
     count, rare = len(state.usable), state.usable[state.turn]
     if count * (state.arms[rare].asked + 0.5 * count) ** 2 < state.round:
-        arm = save_for(state.mix, rare, state.round) if len(state.ledger.balance) else rare
+        arm = state.mix.save_for(rare, state.round) if len(state.ledger.balance) else rare
         state.reason = EXPLORING if arm == rare else SAVING
     else:
         arm, state.turn = state.spend(), state.turn + 1 if state.turn + 1 < count else 0

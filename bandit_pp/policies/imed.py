@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bandit_pp.budgets.mix import Mix, follow, save_for
+from bandit_pp.budgets.mix import Mix, follow
 from bandit_pp.budgets.simplex import in_mix, solve, suggest
 from bandit_pp.budgets.thresholds import Thresholds, find_thresholds, new_thresholds
 from bandit_pp.compiled.arrays import fill
@@ -170,7 +170,7 @@ def _try_arm(state: IMEDState, wanted: int) -> int:
     mix, thresholds = state.mix, state.thresholds
     if thresholds.shares[wanted] > 0.0 or _enter(mix, wanted, thresholds.levels[wanted]):
         return from_mix(state, follow(mix, state.round))
-    arm = save_for(mix, wanted, state.round)
+    arm = mix.save_for(wanted, state.round)
     state.reason = EXPLORING if arm == wanted else SAVING
     return arm
 

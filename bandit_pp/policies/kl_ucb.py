@@ -7,9 +7,9 @@ import numpy as np
 from bandit_pp import validation
 from bandit_pp.compiled.compiler import inline
 from bandit_pp.learners.belief import optimistic_mean
-from bandit_pp.policies.ceilings import UpperBoundPolicy
 from bandit_pp.policies.indices import Score
 from bandit_pp.policies.state import State
+from bandit_pp.policies.upper_bound import UpperBoundPolicy
 
 
 @inline

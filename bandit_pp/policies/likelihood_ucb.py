@@ -10,9 +10,9 @@ from bandit_pp.errors import Unsupported
 from bandit_pp.families.base import Family
 from bandit_pp.families.finite import Finite
 from bandit_pp.learners.belief import Belief
-from bandit_pp.policies.ceilings import UpperBoundPolicy
 from bandit_pp.policies.indices import Score
 from bandit_pp.policies.state import State
+from bandit_pp.policies.upper_bound import UpperBoundPolicy
 
 _LOG_3 = float(np.log(3.0))
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp import validation
-from bandit_pp.budgets.mix import Mix, follow, save_for
+from bandit_pp.budgets.mix import Mix, follow
 from bandit_pp.budgets.simplex import gap, solve
 from bandit_pp.budgets.thresholds import Thresholds, find_thresholds, new_thresholds
 from bandit_pp.compiled.arrays import fill
@@ -150,7 +150,7 @@ def _choose(state: TrackingState) -> int:
         state.reason = BEST
         arm = from_mix(state, follow(state.mix, state.round)) if budgeted else state.leader
     else:
-        arm = save_for(state.mix, wanted, state.round) if budgeted else wanted
+        arm = state.mix.save_for(wanted, state.round) if budgeted else wanted
         state.reason = EXPLORING if arm == wanted else SAVING
         state.explored += arm == wanted
         state.spent += state.costs[arm] * (arm == wanted)

@@ -16,7 +16,7 @@ from bandit_pp.families.base import Family
 from bandit_pp.families.members import Parameters, stacked
 from bandit_pp.problem import Bandit, Setting
 from bandit_pp.theory.allocation import solve_programs
-from bandit_pp.theory.constant import require_finite_means
+from bandit_pp.theory.batch import require_finite_means
 
 if TYPE_CHECKING:
     from bandit_pp.inference.results import Fit

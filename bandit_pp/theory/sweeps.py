@@ -21,7 +21,7 @@ from bandit_pp.families.arm import Arm
 from bandit_pp.families.bounded import Bounded
 from bandit_pp.families.members import EPSILON, Parameters, member
 from bandit_pp.problem.bandit import Bandit, require_bandit
-from bandit_pp.theory.constant import VARIABLES, bounds
+from bandit_pp.theory.batch import VARIABLES, bounds
 
 
 @dataclass(frozen=True)

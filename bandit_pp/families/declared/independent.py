@@ -193,7 +193,6 @@ class DeclaredIndependent(Declared):
             return None
         formula = self.program.tape.function("row", [term])
         for each in itertools.islice(scattered_members(self), 1 + 2 * self.coordinates.size):
-            (mean, spread), claimed = self.measure(each).moments, formula(self.row(each))[0]
-            if abs(claimed - mean) > 1e-6 * spread + 1e-12 * abs(mean):
+            if self.measure(each).contradicts(formula(self.row(each))[0]):
                 return None
         return term

@@ -132,6 +132,11 @@ class Measure:
         shift = rule.weights @ (rule.nodes - pivot)
         return float(pivot + shift), float(rule.weights @ abs(rule.nodes - pivot - shift))
 
+    def contradicts(self, claimed: float) -> bool:
+        """Whether a formula's value for the mean differs from the integral."""
+        mean, spread = self.moments
+        return bool(abs(claimed - mean) > 1e-6 * spread + 1e-12 * abs(mean))
+
     @functools.cached_property
     def few_nodes(self) -> tuple[Floats, Floats]:
         """The nodes and weights that matter, with the heaviest first."""

@@ -19,8 +19,9 @@ from pytensor.tensor.random.type import RandomType
 
 from bandit_pp.compiled.breakpoints import Breakpoints, split_at_atoms
 from bandit_pp.compiled.fingerprints import fingerprint
+from bandit_pp.compiled.operations import renumbered
 from bandit_pp.compiled.structs import Floats
-from bandit_pp.compiled.tape import Tape, Term, is_static, renumbered, sources_of, text
+from bandit_pp.compiled.tape import Tape, Term, is_static, sources_of, text
 from bandit_pp.compiled.translate import PLAIN_MODE, Translator, Untranslatable, objects
 from bandit_pp.errors import ModelError
 from bandit_pp.families.declared.graph import Graph

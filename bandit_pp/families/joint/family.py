@@ -91,8 +91,7 @@ class Joint(Declared):
             return program.states_means
         for each in itertools.islice(scattered_members(self), 5):
             for view in self.by_arm[:: max(len(self.arms) // 3, 1)]:
-                (mean, spread), claimed = view.measure(each).moments, view.formula(each)
-                if abs(claimed - mean) > 1e-6 * spread + 1e-12 * abs(mean):
+                if view.measure(each).contradicts(view.formula(each)):
                     return False
         return True
 
