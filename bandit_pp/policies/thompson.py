@@ -69,6 +69,8 @@ class Thompson(Policy):
         return all(self.belief(family).tail for family in set(self.believed(setting)))
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
+        if mix:  # Draws are fresh in each round, so the last rounds' close arms say nothing.
+            mix.simplex.set(shortlist=[])
         return rare_draws.rare_draw_state(setting) if self._skips_draws(setting) else State()
 
     def rules(self, setting: Setting) -> Rules:
