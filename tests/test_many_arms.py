@@ -152,3 +152,11 @@ def test_an_explanation_scores_every_arm(policy):
     scores = agent.explain().table["score"]
     assert scores.notna().all()
     assert scores.idxmax() == arm
+
+
+@pytest.mark.parametrize("policy", [P.UCB1(), P.KLUCB()], ids=repr)
+def test_equal_arms_have_equal_chances_under_a_budget(policy):
+    setting = bp.Setting([COIN] * 300, bp.Budget([1, 4, 10, 4, 2, 12] * 50, 4, reserve=30))
+    log = pd.DataFrame({"arm": range(300), "successes": [4, 10, 16, 10, 12, 18] * 50, "count": 20})
+    first = np.array([bp.Agent(policy, setting, seed=seed, log=log).ask() for seed in range(80)])
+    assert stats.chisquare(np.bincount(first // 60, minlength=5)).pvalue > FALSE_ALARM

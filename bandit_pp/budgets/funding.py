@@ -6,8 +6,11 @@ The reserve must then pay for a *tour*, a self-financing cycle through all the a
 may make only those pulls after which it could resume the tour.
 """
 
+import functools
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +19,7 @@ from bandit_pp.budgets.units import Units
 
 Ints = NDArray[np.int64]
 LONGEST_TOUR = 10_000
-_MOST_TRIES = 50_000
+_MOST_DEAD_ENDS, _MOST_WORK = 25_000, 500_000  # In one search for a tour; and those times the arms.
 
 
 @dataclass(frozen=True)
@@ -53,12 +56,10 @@ def plan_funding(units: Units, usable: Ints, soft: int) -> Funding | Shortfall:
     if free.all():
         return Funding(rows, usable[:0], net[:0])
     culprit = int(usable[np.flatnonzero(~free)[0]])
-    counts = _tour_counts(net, units.scaled[usable] * hard)
-    if counts is None:
+    tour = _first_tour(net.tobytes(), (units.scaled[usable] * hard).tobytes(), tuple(units.size))
+    if tour is None:
         return Shortfall(culprit, None)
-    exact = net.astype(object)
-    tour = _order(exact, units.size, counts, (0,) * len(growing), strict=False)
-    assert tour is not None
+    exact, counts = net.astype(object), np.bincount(tour)
     enough = least_balances(exact[tour])[0]
     reserve = np.array(units.reserve, object) * hard
     if (enough > reserve).any():
@@ -66,6 +67,16 @@ def plan_funding(units: Units, usable: Ints, soft: int) -> Funding | Shortfall:
         if tour is None:
             return Shortfall(culprit, tuple(enough))
     return Funding(rows, usable[tour], least_balances(exact[tour]).astype(np.int64))
+
+
+@functools.lru_cache(maxsize=4)
+def _first_tour(net: bytes, scaled: bytes, size: tuple[float, ...]) -> list[int] | None:
+    """A tour that ignores the reserve, and so serves each leeway of the share limits alike."""
+    costs = np.frombuffer(net, np.int64).reshape(-1, len(size))
+    counts = _tour_counts(costs, np.frombuffer(scaled).reshape(costs.shape))
+    if counts is None:
+        return None
+    return _order(costs.astype(object), np.array(size), counts, (0,) * len(size), strict=False)
 
 
 def _tour_counts(net: Ints, scaled: NDArray[np.float64]) -> Ints | None:
@@ -89,33 +100,38 @@ def _tour_counts(net: Ints, scaled: NDArray[np.float64]) -> Ints | None:
 
 
 def _order(
-    net: NDArray[np.object_],
+    net: NDArray[Any],
     size: NDArray[np.float64],
     counts: Ints,
     reserve: Sequence[int],
     strict: bool,
 ) -> list[int] | None:
     """Order the pulls to keep the scarcest resource high. If strict, backtrack from overdrafts."""
-    left, balance = counts.copy(), np.array(reserve, object)
+    if abs(net).max() * int(counts.sum()) + max(reserve) < 2**62:  # No sum can overflow.
+        net = net.astype(np.int64)
+    left, balance = counts.copy(), np.array(reserve, net.dtype)
     tour: list[int] = []
-    dead_ends: set[bytes] = set()
-    for _ in range(_MOST_TRIES + int(counts.sum())):
+    # The pulls so far are known by the sum of their arms' random 128-bit keys.
+    keys = [*map(random.Random(0).getrandbits, [128] * len(net))]
+    key, dead_ends = 0, set[int]()
+    while len(dead_ends) <= min(_MOST_DEAD_ENDS, _MOST_WORK // len(net)):
         if not left.any():
             return tour
         arms = np.flatnonzero(left)
         lowest = ((balance - net[arms]).astype(float) / size).min(axis=1)
-        for arm in arms[np.argsort(-lowest, kind="stable")][: (lowest >= 0).sum() if strict else 1]:
-            left[arm] -= 1
-            if left.tobytes() not in dead_ends:
+        order = arms[np.argsort(-lowest, kind="stable")][: (lowest >= 0).sum() if strict else 1]
+        for arm in order.tolist():
+            if key + keys[arm] not in dead_ends:
                 tour.append(arm)
-                balance = balance - net[arm]
+                left[arm] -= 1
+                balance, key = balance - net[arm], key + keys[arm]
                 break
-            left[arm] += 1
         else:
             if not tour:
                 return None
-            dead_ends.add(left.tobytes())
+            dead_ends.add(key)
             left[arm := tour.pop()] += 1
+            key -= keys[arm]
             balance = balance + net[arm]
     return None
 

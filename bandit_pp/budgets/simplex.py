@@ -301,7 +301,13 @@ def _refill(lp: Simplex, top: float) -> None:
     """Shortlist the arms near the highest excess: all or none of them, so that ties stay fair."""
     lp.margin = lp.margin if 0.0 < lp.margin < np.inf else top
     count = find_at_least(lp.excesses, top - lp.margin, lp.joining)
-    for arm in lp.joining[: count if count <= len(lp.joining) else 0]:
+    joining = lp.joining[: count if count <= len(lp.joining) else 0]
+    for end in range(1, len(joining)):  # They go by rank, or an arm's position would break ties.
+        arm, place = joining[end], end
+        while place and lp.rank[joining[place - 1]] < lp.rank[arm]:
+            joining[place], place = joining[place - 1], place - 1
+        joining[place] = arm
+    for arm in joining:
         suggest(lp, arm)
     lp.margin *= 1.25 if count < _REFILL else 0.8
 
