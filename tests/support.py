@@ -1,10 +1,12 @@
 """Problems and statistical assertions that the tests share."""
 
 import functools
+import io
 import runpy
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 from scipy import stats
 
 import bandit_pp as bp
@@ -18,6 +20,7 @@ COIN, NOISY = F.Bernoulli(), F.Normal(sigma=1)
 TEN_ARMS = [0.1] + [0.05] * 3 + [0.02] * 3 + [0.01] * 3
 FIVE_MEANS, FIVE_BUDGET = [1.5, 3, 4.5, 4, 5], bp.Budget([1, 3, 6, 8, 10], 5)
 TWO_RESOURCES = {"money": [1, 6, 2, 4, 7], "staff": [1, 2, 7, 4, 6]}, {"money": 3, "staff": 3}
+CLEAN = "arm,reward\nb,0.5\na,-2\nb,1200.25\n"  # A log with no faults.
 
 
 @functools.cache
@@ -77,3 +80,17 @@ def drive(agent, rewards, rounds):
         pulled.append(agent.setting.index(agent.ask()))
         agent.tell(pulled[-1], next(streams[pulled[-1]]))
     return pulled
+
+
+def workbook(**sheets):
+    book, stream = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(stream)
+    return stream.getvalue()
+
+
+def timed(*times):
+    return "arm;reward;time\n" + "".join(f"a;{i};{time}\n" for i, time in enumerate(times))

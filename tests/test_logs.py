@@ -1,45 +1,23 @@
+"""Logs as people save them: formats, columns, numbers, times and bad cells."""
+
 import io
 import re
 import zipfile
 from datetime import datetime
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from support import CLEAN, timed, workbook
 
 import bandit_pp as bp
 from bandit_pp.errors import InputError
-from bandit_pp.logs.reading import dropped, locate
+from bandit_pp.logs.reading import locate
 
-CLEAN = "arm,reward\nb,0.5\na,-2\nb,1200.25\n"
 EXPECTED = pd.DataFrame(
     {"arm": pd.Categorical(list("bab"), categories=["b", "a"]), "reward": [0.5, -2, 1200.25]}
 )
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="pilot.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return bp.read_log(tmp_path / name, **options)
-
-    return read
-
-
-def workbook(**sheets):
-    book, stream = openpyxl.Workbook(write_only=True), io.BytesIO()
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(stream)
-    return stream.getvalue()
-
-
-def timed(*times):
-    return "arm;reward;time\n" + "".join(f"a;{i};{time}\n" for i, time in enumerate(times))
 
 
 @pytest.mark.parametrize(
@@ -257,163 +235,6 @@ def test_locate_counts_the_lines_of_the_file(read, note, lines):
     assert locate(log.iloc[::-1], 0) == "row 0"
     log.loc[0, "reward"] = 7
     assert locate(log, 0) == "row 0"
-
-
-def test_spend_is_divided_among_the_pulls(read):
-    text = "arm,successes,trials,Spent,cost\nA,30,1000,50,9\nB,400,20000,200,9\n"
-    log = read(text, spend="spent")
-    assert list(log) == ["arm", "reward", "count", "cost"]
-    assert log["cost"].tolist() == [0.05, 0.05, 0.01, 0.01]
-    assert_frame_equal(bp.read_log(log), log)
-
-
-def test_spend_without_pulls_stays_with_its_arm(read):
-    text = "arm,reward,count,paid\na,1,0,8\nb,1,2,6\na,1,1,1\na,0,3,6\nc,0,0,0\n"
-    log = read(text, spend="paid")
-    assert log[["arm", "cost"]].to_numpy().tolist() == [["b", 3], ["a", 3], ["a", 4]]
-    with pytest.raises(InputError, match="'paid' is '5' in line 7.*no pulls"):
-        read(text + "c,0,0,5\n", spend="paid")
-
-
-SPENT = "arm,reward,count,spend,cost:staff,spend:fuel\na,1,2,10,3,8\n"
-
-
-@pytest.mark.parametrize(
-    ("options", "costs"),
-    [
-        ({}, {"cost:staff": 3}),
-        ({"spend": "spend"}, {"cost": 5}),
-        ({"spend": ["spend:fuel"]}, {"cost:staff": 3, "cost:fuel": 4}),
-        ({"spend": ["cost:staff"]}, {"cost:staff": 1.5}),
-        ({"spend": {"Staff": "spend"}}, {"cost:Staff": 5}),
-        ({"spend": {"x": "spend"}, "cost": {"y": "spend:fuel"}}, {"cost:x": 5, "cost:y": 8}),
-        ({"spend": "spend", "count": False}, {"cost": 10}),
-    ],
-)
-def test_spend_by_resource(read, options, costs):
-    log = read(SPENT, **options)
-    assert log.filter(like="cost").to_dict("records") == [costs]
-    assert_frame_equal(bp.read_log(log), log)
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"spend": "spend", "cost": "count"}, "cost= names 'count' and spend= names 'spend'"),
-        ({"spend": {"staff": "spend"}, "cost": ["cost:staff"]}, "one of them for each resource"),
-        ({"spend": "spend", "cost": ["cost:staff"]}, "both as dicts"),
-        ({"spend": "paid"}, "no column 'paid'.*spend="),
-    ],
-)
-def test_bad_spend(read, options, message):
-    with pytest.raises(InputError, match=message):
-        read(SPENT, **options)
-
-
-@pytest.mark.parametrize("mark", ["", " ", "NA", "n/a", "NaN", "NULL", "#N/A", "None", "."])
-def test_missing_outcomes_are_dropped_on_request(read, mark):
-    text = f"arm,reward,cost\na,{mark},?\nb,0.5,1\na,{mark},\na,2,1\nb,{mark},1\nc,3,1\n"
-    with pytest.raises(InputError, match='line 2.*missing="drop"'):
-        read(text)
-    with pytest.warns(UserWarning, match="pilot.csv.*: 2 of arm 'a', 1 of arm 'b'.$"):
-        log = read(text, missing="drop")
-    assert log.to_numpy().tolist() == [["b", 0.5, 1], ["a", 2, 1], ["c", 3, 1]]
-    for frame in (log, bp.read_log(log), bp.read_log(bp.read_log(log), missing="drop")):
-        assert_frame_equal(frame, log)
-        assert dropped(frame) == {"a": 2, "b": 1}
-        assert [locate(frame, i) for i in range(3)] == [f"line {n} of pilot.csv" for n in (3, 5, 7)]
-    assert dropped(log.iloc[1:]) == dropped(read(CLEAN, missing="drop")) == {}
-
-
-@pytest.mark.parametrize("dtype", [float, object, "Int64", "string", "category", "double[pyarrow]"])
-def test_missing_successes_and_counts_take_their_spend_along(dtype):
-    numbers = {"successes": [1, None, 2], "trials": [4, 5, None], "paid": [8, 70, 90]}
-    source = pd.DataFrame(numbers).astype(dtype).assign(arm="a")
-    with pytest.warns(UserWarning, match="2 of arm 'a'"):
-        log = bp.read_log(source, spend="paid", missing="drop")
-    assert log.to_numpy().tolist() == [["a", 1, 1, 2], ["a", 0, 3, 2]]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        *(
-            (f"arm,reward\na,NA\na,1\na,{cell}\n", f"'{cell}' in line 4.*or delete the row.$")
-            for cell in ["oops", "-", "inf", "#DIV/0!"]
-        ),
-        ("arm,reward,cost\na,NA,1\na,1,NA\n", "'cost' is 'NA' in line 3.*or delete the row.$"),
-        ("arm,reward\na,1\n,NA\n", "'arm' is empty in line 3"),
-        ("arm,reward\na,1\nb,NA\nb,\n", "No pull of arm 'b'.*line 3"),
-        ("arm,reward\na,NA\n", "No pull of arm 'a'.*line 2"),
-        ("arm,successes,count\na,1,2\nb,0,0\nb,NA,5\n", "No pull of arm 'b'.*line 4"),
-        ("arm,successes,count\na,1,2\na,NA,5\nb,2,4\nTotal,3,11\n", "line 5.*totals"),
-        ("arm,successes,count\na,1,2\na,NA,5\nb,2,4\nTotal,3,6\n", "line 5.*totals"),
-    ],
-)
-def test_dropping_hides_no_other_fault(read, content, message):
-    with pytest.raises(InputError, match=message):
-        read(content, missing="drop")
-
-
-def test_missing_is_checked(read):
-    with pytest.raises(InputError, match="missing is 'skip'.*'refuse', 'drop'"):
-        read(CLEAN, missing="skip")
-
-
-def table(header, rows):
-    return "\n".join([header, *rows.split(";")])
-
-
-COUNTS, PULLS, MEANS = "arm,successes,trials", "arm,reward", "arm,reward,count"
-
-
-@pytest.mark.parametrize(
-    ("header", "rows", "line"),
-    [
-        (COUNTS, "All,80,2000;A,30,1000;B,50,1000", 2),
-        (COUNTS, "A,30,1000;Total (2 arms),80,2000;B,50,1000", 3),
-        (COUNTS, "A,30,1000;B,50,1000;GRAND TOTAL:,80,2001", 4),
-        (COUNTS, "A,1,10;B,2,10;All,3,20;A,4,10;All,4,10;A,1,5;B,1,5", 4),
-        (COUNTS, "Day 1 total,3,20;A,1,10;B,2,10;Day 2 total,9,20;A,4,10;B,5,10", 2),
-        (COUNTS, "A,1,10;B,2,10;Subtotal,3,20;A,4,10;B,5,10;Subtotal,9,20;Total,12,40", 4),
-        (COUNTS, "A,1,10;A,4,10;B,2,10;B,5,10;All,3,20;All,9,20", 6),
-        (COUNTS, "All users,1,10;New users,2,10;All,3,20", 4),
-        (COUNTS, "All,1,10;B,2,10;Total,3,20;All,4,10;B,5,10;Total,9,20", 4),
-        (COUNTS + ",cost,time", "Total,3,20,,;A,1,10,1,1;B,2,10,1,1", 2),
-        (PULLS, "Sum,3.3;a,1.11;b,2.21", 2),
-        (PULLS, "a,1;b,0;Total,1", 4),
-        (PULLS, "a,1;a,1;a Total,2;b,0;b,1;b Total,1;Grand Total,3", 4),
-        (MEANS, "Overall,2.5,40;a,1,10;b,3,30", 2),
-        (MEANS, "a,1,10;b,3,30;Total,2,40", 4),
-    ],
-)
-def test_totals_are_refused_wherever_they_stand(read, header, rows, line):
-    text = table(header, rows)
-    with pytest.raises(InputError, match=f"line {line} of pilot.csv is the sum.*totals"):
-        read(text)
-    with pytest.raises(InputError, match=f"row {line - 2} is the sum"):
-        bp.read_log(pd.read_csv(io.StringIO(text)))
-
-
-@pytest.mark.parametrize(
-    ("header", "rows"),
-    [
-        (COUNTS, "All,75,2000;A,30,1000;B,50,1000"),
-        (COUNTS, "All,8010,200000;A,4000,100000;B,4000,100000"),
-        (COUNTS, "All,30,1000;A,30,1000"),
-        (COUNTS, "A,30,1000;B,50,1000;Total,40,1000"),
-        (COUNTS, "A,30,1000;B,50,1000;Small,80,2000"),
-        (COUNTS, "A,1,10;B,2,10;All,3,20;A,1,10;B,2,10;All,7,20"),
-        (PULLS, "All,1;a,1;b,0"),
-        (PULLS, "a,1;b,0;All,1;a,0;b,0;All,0"),
-        (PULLS, "a,1;b,2;All,3;a,2;b,2;All,1"),
-        (MEANS, "All,7,40;a,1,10;b,3,30"),
-    ],
-)
-def test_an_arm_may_have_the_name_of_a_total(read, header, rows):
-    log = read(table(header, rows))
-    assert set(log["arm"]) == {row.split(",")[0] for row in rows.split(";")}
-    assert_frame_equal(bp.read_log(log.copy()), log)
 
 
 @pytest.mark.filterwarnings("error")
