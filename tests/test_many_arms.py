@@ -7,7 +7,7 @@ from scipy import integrate, stats
 from support import COIN, FALSE_ALARM, NOISY, F, P, same_mean
 
 import bandit_pp as bp
-from bandit_pp.budgets import simplex
+from bandit_pp.budgets import shortlist
 from bandit_pp.compiled.compiler import internal
 from bandit_pp.policies import block_ucb, imed, indices, lean_ucb, thompson, ucb1
 
@@ -86,7 +86,7 @@ def test_a_shortlist_in_the_program_changes_no_choice(name, resources, monkeypat
     bandit = bp.Bandit([NOISY.at(mu=mu) for mu in rng.normal(size=250)], budget)
     shortlisted = pulls(bandit, getattr(P, name)(), workers=2)
     assert (shortlisted == pulls(bandit, getattr(P, name)(), workers=1)).all()
-    monkeypatch.setattr(simplex, "_FEWEST_FOR_SHORTLIST", 10**9)
+    monkeypatch.setattr(shortlist, "_FEWEST_ARMS", 10**9)
     assert (shortlisted == pulls(bandit, getattr(P, name)())).all()
 
 

@@ -7,7 +7,8 @@ may make only those pulls after which it could resume the tour.
 """
 
 import functools
-import random
+import itertools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -111,8 +112,8 @@ def _order(
         net = net.astype(np.int64)
     left, balance = counts.copy(), np.array(reserve, net.dtype)
     tour: list[int] = []
-    # The pulls so far are known by the sum of their arms' random 128-bit keys.
-    keys = [*map(random.Random(0).getrandbits, [128] * len(net))]
+    # The pulls so far are one whole number, which has a digit for each arm's count.
+    keys = list(itertools.accumulate((counts + 1).tolist(), operator.mul, initial=1))
     key, dead_ends = 0, set[int]()
     while len(dead_ends) <= min(_MOST_DEAD_ENDS, _MOST_WORK // len(net)):
         if not left.any():

@@ -250,9 +250,9 @@ def follow(mix: Mix, now: int) -> Choice:
         for row in range(len(lp.basis)):
             arm = lp.basis[row]
             if is_neglected(mix, row, now):
-                other = mix.earmark  # Ties go by rank, since the order of rows has no meaning.
-                turns = (arms[arm].asked, lp.rank[arm]), (arms[other].asked, lp.rank[other])
-                rarer = other < 0 or turns[0] < turns[1]
+                # Ties go by rank, since the order of rows has no meaning.
+                turn, other = (arms[arm].asked, lp.rank[arm]), mix.earmark
+                rarer = other < 0 or turn < (arms[other].asked, lp.rank[other])
                 if rarer and not payable(mix.ledger, arm):
                     mix.earmark = arm
     if mix.earmark < 0:

@@ -4,9 +4,6 @@ Maximise :math:`\sum_j s_j x_j` over shares :math:`x \ge 0` with :math:`\sum_j x
 :math:`\sum_j (c_{jl} - C_l) x_j \le 0` for each resource. Costs never change within a problem,
 so a basis stays feasible when the scores :math:`s` move, and most solves need no pivot.
 
-Among many arms, pivots look first at a *shortlist* of those that lately came close to entering
-(partial pricing). One pass over all arms then confirms the optimum, or refills the shortlist.
-
 Every tolerance is relative to the terms of the sum that it judges, so none depends on units.
 """
 
@@ -14,18 +11,24 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bandit_pp.budgets.shortlist import (
+    Shortlist,
+    clear,
+    new_shortlist,
+    note_cost,
+    price_listed,
+    refill,
+    suggest,
+)
 from bandit_pp.compiled.arrays import copy, fill, first_ranked, highest, larger
 from bandit_pp.compiled.compiler import inline, internal, kernel
 from bandit_pp.compiled.control import UNWATCHED, Control
-from bandit_pp.compiled.maxima import find_at_least
 from bandit_pp.compiled.structs import IntMatrix, Ints, Matrix, Struct, Vector, zeros
 
 CANCELLED = 1e-12  # A sum this much smaller than its terms is zero.
 ROUNDING = 4e-16
 _FEW_ROWS = 8
 _MANY_ARMS = 24  # From here on, all arms are priced in one vectorised loop.
-_FEWEST_FOR_SHORTLIST = 200  # Arms.
-_SHORTLIST, _REFILL = 32, 12  # Its length, and about how many arms join it at once.
 
 
 class Simplex(Struct):
@@ -46,13 +49,7 @@ class Simplex(Struct):
     weights: Vector  # The last column given to ``gap``, expressed in the basis.
     excesses: Vector  # Working memory, by arm: minus its reduced cost,
     net_scores: Vector  # and its score less the price of all but three resources.
-    shortlist: Ints  # A ring of arms. It is empty if the arms are few.
-    listed: int  # How many have joined it.
-    places: Ints  # By arm, one more than its place in the ring; 0 if it has none.
-    listed_costs: Matrix  # (resource, place)
-    listed_excesses: Vector  # Working memory, by place,
-    joining: Ints  # and for the arms that are about to join.
-    margin: float  # An arm joins if its excess is within this of the highest.
+    shortlist: Shortlist
     control: Control  # Its stop flag ends any search at the next pivot.
 
     optimise: Callable[[], float]
@@ -74,11 +71,7 @@ def new_simplex(net: Matrix) -> Simplex:
         by_row=by_row,
         excesses=zeros(arms),
         net_scores=zeros(arms),
-        shortlist=zeros(_SHORTLIST * (arms >= _FEWEST_FOR_SHORTLIST), dtype=np.int64),
-        places=zeros(arms, dtype=np.int64),
-        listed_costs=zeros(resources, _SHORTLIST),
-        listed_excesses=zeros(_SHORTLIST),
-        joining=zeros(2 * _REFILL, dtype=np.int64),
+        shortlist=new_shortlist(columns, arms, resources),
         scores=zeros(size),
         errors=zeros(size),
         allowed=allowed,
@@ -97,8 +90,7 @@ def new_simplex(net: Matrix) -> Simplex:
 def set_cost(lp: Simplex, arm: int, resource: int, cost: float) -> None:
     """Change one net cost."""
     lp.columns[arm, resource] = lp.by_row[resource, arm] = cost
-    if lp.places[arm]:
-        lp.listed_costs[resource, lp.places[arm] - 1] = cost
+    note_cost(lp.shortlist, arm, resource)
 
 
 @inline
@@ -229,10 +221,12 @@ def _price_arms(lp: Simplex, scores: Vector) -> float:
     b = lp.prices[1] if last > 1 else 0.0
     c = lp.prices[2] if last > 2 else 0.0
     origin, value = lp.origin, lp.prices[last]
-    for arm in range(len(out) if last == 1 else 0):  # The usual case takes half the time.
-        excess = scores[arm] - origin - a * first[arm] - value
-        out[arm], top = excess, larger(top, excess)
-    for arm in range(0 if last == 1 else len(out)):
+    if last == 1:  # The usual case takes half the time.
+        for arm in range(len(out)):
+            excess = scores[arm] - origin - a * first[arm] - value
+            out[arm], top = excess, larger(top, excess)
+        return top
+    for arm in range(len(out)):
         excess = scores[arm] - origin - a * first[arm] - b * second[arm] - c * third[arm] - value
         out[arm], top = excess, larger(top, excess)
     return top
@@ -285,47 +279,10 @@ def _leaving(lp: Simplex) -> int:
 
 
 @inline
-def suggest(lp: Simplex, arm: int) -> None:
-    """Put an arm on the shortlist, in place of the oldest. That can save time, and no more."""
-    if len(lp.shortlist) and not lp.places[arm]:
-        place = lp.listed % _SHORTLIST
-        if lp.listed >= _SHORTLIST:
-            lp.places[lp.shortlist[place]] = 0
-        lp.shortlist[place], lp.places[arm], lp.listed = arm, place + 1, lp.listed + 1
-        for resource in range(len(lp.listed_costs)):
-            lp.listed_costs[resource, place] = lp.columns[arm, resource]
-
-
-@internal
-def _refill(lp: Simplex, top: float) -> None:
-    """Shortlist the arms near the highest excess: all or none of them, so that ties stay fair."""
-    lp.margin = lp.margin if 0.0 < lp.margin < np.inf else top
-    count = find_at_least(lp.excesses, top - lp.margin, lp.joining)
-    joining = lp.joining[: count if count <= len(lp.joining) else 0]
-    for end in range(1, len(joining)):  # They go by rank, or an arm's position would break ties.
-        arm, place = joining[end], end
-        while place and lp.rank[joining[place - 1]] < lp.rank[arm]:
-            joining[place], place = joining[place - 1], place - 1
-        joining[place] = arm
-    for arm in joining:
-        suggest(lp, arm)
-    lp.margin *= 1.25 if count < _REFILL else 0.8
-
-
-@inline
 def _entering_from_shortlist(lp: Simplex) -> int:
-    listed, excesses, last = lp.shortlist[: lp.listed], lp.listed_excesses, len(lp.prices) - 1
-    scores, origin, value = lp.scores, lp.origin, lp.prices[last]
-    excesses = excesses[: len(listed)]
-    for place in range(len(listed)):
-        excesses[place] = scores[np.uint64(listed[place])] - origin - value
-    for resource in range(last):
-        costs, unit = lp.listed_costs[resource], lp.prices[resource]
-        for place in range(len(listed)):
-            excesses[place] -= unit * costs[place]
-    for arm in lp.basis:  # Rounding must not make a basic arm look better than itself.
-        if arm < lp.arms and lp.places[arm]:
-            excesses[lp.places[arm] - 1] = 0.0
+    shortlist = lp.shortlist
+    price_listed(shortlist, lp.scores, lp.origin, lp.prices, lp.basis)
+    listed, excesses = shortlist.arms[: shortlist.joined], shortlist.excesses[: shortlist.joined]
     best, top = -1, highest(excesses)
     for place in range(len(listed) if top > 0.0 else 0):
         arm = listed[place]
@@ -350,8 +307,8 @@ def _entering_among_many(lp: Simplex) -> int:
             excesses[arm] = excesses[arm] if lp.allowed[arm] else 0.0
         top = highest(excesses)
         best = first_ranked(excesses, top, lp.rank) if top > 0.0 else -1
-    if best >= 0 and len(lp.shortlist):
-        _refill(lp, top)
+    if best >= 0 and lp.shortlist.enabled:
+        refill(lp.shortlist, excesses, top, lp.rank)
     for column in range(lp.arms, len(lp.scores) - 1):
         excess = -reduced_cost(lp, column)
         if excess > max(top, 0.0) and lp.allowed[column] and not is_basic(lp, column):
@@ -379,7 +336,7 @@ def _pivot(lp: Simplex, column: int) -> None:
     """Bring in the column that was last given to ``gap``."""
     row = _leaving(lp)
     if lp.basis[row] < lp.arms:
-        suggest(lp, lp.basis[row])
+        suggest(lp.shortlist, lp.basis[row])
     lp.basis[row] = column
     factorise(lp)
 
@@ -419,9 +376,7 @@ def _optimise(lp: Simplex) -> float:
 def find_feasible(lp: Simplex) -> bool:
     """Find a feasible basis among the allowed columns, if there is one. Overwrites the scores."""
     artificial = len(lp.scores) - 1
-    for arm in lp.shortlist[: lp.listed]:  # So that no run depends on the one before.
-        lp.places[arm] = 0
-    lp.listed, lp.margin = 0, 0.0
+    clear(lp.shortlist)  # So that no run depends on the one before.
     for i in range(len(lp.basis)):
         lp.basis[i] = lp.arms + i
     for column in range(artificial):

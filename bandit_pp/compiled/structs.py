@@ -146,7 +146,7 @@ class Struct:
         raise TypeError("A struct holds addresses, so it cannot be copied or pickled.")
 
 
-def upcast[S: "Struct"](struct: S, base: type[Struct]) -> S:
+def upcast[S: Struct](struct: S, base: type[Struct]) -> S:
     """Make a struct enter kernels as its base, so that they compile once for all subclasses.
 
     Its methods still receive it as its own subclass.

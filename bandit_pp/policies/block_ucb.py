@@ -8,7 +8,8 @@ import numpy as np
 
 from bandit_pp.budgets.blocks import Schedule, new_schedule, next_in_block, plan_block, repeat_block
 from bandit_pp.budgets.mix import Mix
-from bandit_pp.budgets.simplex import factorise, find_excesses, solve, suggest
+from bandit_pp.budgets.shortlist import suggest
+from bandit_pp.budgets.simplex import factorise, find_excesses, solve
 from bandit_pp.budgets.vertices import count_bases
 from bandit_pp.compiled import random
 from bandit_pp.compiled.arrays import fill, first_ranked, highest
@@ -72,7 +73,7 @@ def _value_inflating(state: BlockState, arm: int) -> float:
     """The program's value with one arm at its upper bound, and the others at their estimates."""
     lp = state.mix.simplex
     lp.scores[arm] = state.uppers[arm]
-    suggest(lp, arm)
+    suggest(lp.shortlist, arm)
     value = solve(lp)
     lp.scores[arm] = state.arms[arm].estimate
     return value

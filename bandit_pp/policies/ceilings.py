@@ -157,7 +157,7 @@ def _mix_chooser(score: Score) -> Choose:
         restore(state)
         lp, t = state.mix.simplex, float(state.round)
         # The first solve is likely to bring in a ceiling, so a guess at its result is enough.
-        log_t, solves, guesses = np.log(t), 0, int(lp.listed > 0)
+        log_t, solves, guesses = np.log(t), 0, int(lp.shortlist.joined > 0)
         while True:  # A basis of exact scores that beats the ceilings is optimal.
             settled = solves > guesses
             for arm in lp.basis:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bandit_pp.budgets.mix import Mix, follow
-from bandit_pp.budgets.simplex import in_mix, solve, suggest
+from bandit_pp.budgets.shortlist import suggest
+from bandit_pp.budgets.simplex import in_mix, solve
 from bandit_pp.budgets.thresholds import Thresholds, find_thresholds, new_thresholds
 from bandit_pp.compiled.arrays import fill
 from bandit_pp.compiled.compiler import inline, internal
@@ -154,7 +155,7 @@ def _choose_among_many(state: IMEDState) -> int:
 def _enter(mix: Mix, arm: int, threshold: float) -> bool:
     """Raise an arm's score until it is in the mix. False if it does not get in."""
     lp = mix.simplex
-    suggest(lp, arm)
+    suggest(lp.shortlist, arm)
     extra = 1e-4 * (threshold - lp.scores[arm])
     for _ in range(12):  # At a degenerate vertex, it takes more than the central gap to enter.
         lp.scores[arm], extra = threshold + extra, 8.0 * extra

@@ -70,7 +70,7 @@ class Thompson(Policy):
 
     def own_state(self, setting: Setting, mix: Mix | None) -> State:
         if mix:  # Draws are fresh in each round, so the last rounds' close arms say nothing.
-            mix.simplex.set(shortlist=[])
+            mix.simplex.shortlist.enabled = 0
         return rare_draws.rare_draw_state(setting) if self._skips_draws(setting) else State()
 
     def rules(self, setting: Setting) -> Rules:
